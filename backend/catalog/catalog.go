@@ -8,6 +8,7 @@ package catalog
 import (
 	"context"
 	"hash/maphash"
+	"runtime"
 
 	"github.com/google/uuid"
 	"github.com/jonboulle/clockwork"
@@ -44,6 +45,9 @@ type Catalog struct {
 
 	packages *freshcache.Cache[packageKey, *query.Package]
 	files    *freshcache.Cache[fileKey, *Found]
+
+	filesByName, filesByDigest *db.Gatherer[wantedFile, *Found]
+
 	// Packages share a fixed number of epochs, chosen by hash.
 	packageEpochs [1024]freshcache.Epoch
 	seed          maphash.Seed
@@ -56,7 +60,7 @@ type packageKey struct {
 
 // New returns a Catalog on the database.
 func New(database *db.DB, ledger *accounting.Ledger, clock clockwork.Clock, config Config) *Catalog {
-	return &Catalog{
+	c := &Catalog{
 		db: database, ledger: ledger, clock: clock, config: config, seed: maphash.MakeSeed(),
 		repositories: freshcache.New[names.Scope](clock, cacheBytes, func(*Repository) int { return entryBytes }),
 		packages: freshcache.New[packageKey](clock, cacheBytes, func(p *query.Package) int {
@@ -66,6 +70,10 @@ func New(database *db.DB, ledger *accounting.Ledger, clock clockwork.Clock, conf
 			return entryBytes + len(f.Content) + len(f.Metadata)
 		}),
 	}
+	// With fewer lanes than cores, more lookups share each statement.
+	lanes := max(runtime.GOMAXPROCS(0)/2, 1)
+	c.filesByName, c.filesByDigest = db.NewGatherer(lanes, c.findByName), db.NewGatherer(lanes, c.findByDigest)
+	return c
 }
 
 func (c *Catalog) audit(ctx context.Context, tx *db.Tx, action audit.Action, scope names.Scope, detail string) error {

@@ -8,9 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/stowage-registry/stowage/backend/checksum"
-	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
-	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 )
 
@@ -64,45 +62,6 @@ type FileSelector struct {
 type fileKey struct {
 	repository uuid.UUID
 	selector   FileSelector
-}
-
-// FindFile looks a file up in at most one round trip.
-func (c *Catalog) FindFile(ctx context.Context, repo *Repository, selector FileSelector, fresh bool) (*Found, error) {
-	return c.files.Get(fileKey{repo.ID, selector}, c.epoch(packageKey{repo.ID, selector.Package}), fresh, func() (*Found, error) {
-		if err := selector.check(); err != nil {
-			return nil, err
-		}
-		found, err := c.queryFile(ctx, repo, selector)
-		if db.NoRows(err) {
-			err = fault.New(fault.NotFound, "%s not found in %s", selector, repo.Name)
-		}
-		return found, err
-	})
-}
-
-func (c *Catalog) queryFile(ctx context.Context, repo *Repository, s FileSelector) (*Found, error) {
-	switch {
-	case s.Document != "":
-		row, err := c.db.Read.FindDocument(ctx, query.FindDocumentParams{NamespaceID: repo.NamespaceID, RepositoryID: repo.ID, Package: s.Package, Name: s.Document})
-		return &Found{File: File{FileDetail: row.FileDetail, Package: s.Package}, Content: row.Content}, err
-	case !s.Digest.IsZero():
-		row, err := c.db.Read.FindFileByDigest(ctx, query.FindFileByDigestParams{
-			NamespaceID: repo.NamespaceID, RepositoryID: repo.ID, Package: s.Package,
-			SHA256: s.Digest.Sum(checksum.SHA256), SHA512: s.Digest.Sum(checksum.SHA512),
-			LeasedAfter: c.clock.Now().Add(-leaseRenewal),
-		})
-		return &Found{File: File{row.FileDetail, s.Package, row.Version}, Content: row.Content, Leased: row.Leased}, err
-	case s.Tag != "":
-		row, err := c.db.Read.FindFileByTag(ctx, query.FindFileByTagParams{
-			NamespaceID: repo.NamespaceID, RepositoryID: repo.ID, Package: s.Package, Tag: s.Tag, Name: s.Name,
-		})
-		return &Found{File: File{row.FileDetail, s.Package, row.Version}, Content: row.Content, damageNearby: row.DamageNearby}, err
-	default:
-		row, err := c.db.Read.FindFileByVersion(ctx, query.FindFileByVersionParams{
-			NamespaceID: repo.NamespaceID, RepositoryID: repo.ID, Package: s.Package, Version: s.Version, Name: s.Name,
-		})
-		return &Found{File: File{row.FileDetail, s.Package, row.Version}, Content: row.Content, damageNearby: row.DamageNearby}, err
-	}
 }
 
 func (s FileSelector) check() error {

@@ -38,15 +38,16 @@ func (q *Queries) AddChecksums(ctx context.Context, arg AddChecksumsParams) erro
 
 const blobPresence = `-- name: BlobPresence :many
 SELECT b.sha256, b.size,
-       EXISTS (SELECT FROM files f WHERE f.namespace_id = b.namespace_id AND f.sha256 = b.sha256
-                                     AND f.repository_id = $1) AS in_repository,
-       EXISTS (SELECT FROM files f WHERE f.namespace_id = b.namespace_id AND f.sha256 = b.sha256) AS in_namespace
-FROM blobs b WHERE b.namespace_id = $2 AND b.sha256 = ANY ($3::bytea[])
+       EXISTS (SELECT FROM files f WHERE f.namespace_id = $1 AND f.sha256 = b.sha256
+                                     AND f.repository_id = $2 OFFSET 0) AS in_repository,
+       EXISTS (SELECT FROM files f WHERE f.namespace_id = $1 AND f.sha256 = b.sha256 OFFSET 0) AS in_namespace
+FROM (SELECT unnest((SELECT $3::bytea[])) AS sha256) given,
+LATERAL (SELECT o.sha256, o.size FROM blobs o WHERE o.namespace_id = $1 AND o.sha256 = given.sha256 LIMIT 1) b
 `
 
 type BlobPresenceParams struct {
-	RepositoryID uuid.UUID
 	NamespaceID  uuid.UUID
+	RepositoryID uuid.UUID
 	Digests      [][]byte
 }
 
@@ -58,7 +59,7 @@ type BlobPresenceRow struct {
 }
 
 func (q *Queries) BlobPresence(ctx context.Context, arg BlobPresenceParams) ([]BlobPresenceRow, error) {
-	rows, err := q.db.Query(ctx, blobPresence, arg.RepositoryID, arg.NamespaceID, arg.Digests)
+	rows, err := q.db.Query(ctx, blobPresence, arg.NamespaceID, arg.RepositoryID, arg.Digests)
 	if err != nil {
 		return nil, err
 	}
@@ -83,20 +84,21 @@ func (q *Queries) BlobPresence(ctx context.Context, arg BlobPresenceParams) ([]B
 }
 
 const blobsHeldByPackage = `-- name: BlobsHeldByPackage :many
-SELECT b.sha256, b.sha512, b.size, b.damaged_at FROM blobs b
-WHERE b.namespace_id = $1
-  AND b.sha256 = ANY ($2::bytea[] || ARRAY(
-      SELECT s.sha256 FROM blobs s WHERE s.namespace_id = $1 AND s.sha512 = ANY ($3::bytea[])))
-  AND EXISTS (
-      SELECT FROM files f
-      LEFT JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
-      WHERE f.namespace_id = b.namespace_id AND f.sha256 = b.sha256 AND f.repository_id = $4
-        AND f.package_id = $5 AND f.deleted_at IS NULL AND (v.deleted_at IS NULL OR f.outlives_version) OFFSET 0)
+SELECT b.sha256, b.sha512, b.size, b.damaged_at
+FROM (SELECT unnest($1::bytea[] || ARRAY(
+          SELECT (SELECT s.sha256 FROM blobs s WHERE s.namespace_id = $2 AND s.sha512 = wanted.sha512 LIMIT 1)
+          FROM (SELECT unnest((SELECT $3::bytea[])) AS sha512) wanted)) AS sha256) given,
+LATERAL (SELECT o.sha256, o.sha512, o.size, o.damaged_at FROM blobs o WHERE o.namespace_id = $2 AND o.sha256 = given.sha256 LIMIT 1) b
+WHERE EXISTS (
+    SELECT FROM files f
+    LEFT JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
+    WHERE f.namespace_id = $2 AND f.sha256 = b.sha256 AND f.repository_id = $4
+      AND f.package_id = $5 AND f.deleted_at IS NULL AND (v.deleted_at IS NULL OR f.outlives_version) OFFSET 0)
 `
 
 type BlobsHeldByPackageParams struct {
-	NamespaceID  uuid.UUID
 	SHA256s      [][]byte
+	NamespaceID  uuid.UUID
 	SHA512s      [][]byte
 	RepositoryID uuid.UUID
 	PackageID    int64
@@ -113,8 +115,8 @@ type BlobsHeldByPackageRow struct {
 // OFFSET 0 keeps the planner from reading all the package's files instead.
 func (q *Queries) BlobsHeldByPackage(ctx context.Context, arg BlobsHeldByPackageParams) ([]BlobsHeldByPackageRow, error) {
 	rows, err := q.db.Query(ctx, blobsHeldByPackage,
-		arg.NamespaceID,
 		arg.SHA256s,
+		arg.NamespaceID,
 		arg.SHA512s,
 		arg.RepositoryID,
 		arg.PackageID,
@@ -181,17 +183,20 @@ func (q *Queries) FindReadableBlob(ctx context.Context, arg FindReadableBlobPara
 }
 
 const lockBlobs = `-- name: LockBlobs :exec
-SELECT FROM blobs WHERE namespace_id = $1 AND sha256 = ANY ($2::bytea[])
-ORDER BY sha256 FOR NO KEY UPDATE
+
+SELECT FROM (SELECT unnest((SELECT $1::bytea[])) AS sha256 ORDER BY 1) given,
+LATERAL (SELECT FROM blobs b WHERE b.namespace_id = $2 AND b.sha256 = given.sha256 FOR NO KEY UPDATE) locked
 `
 
 type LockBlobsParams struct {
-	NamespaceID uuid.UUID
 	Digests     [][]byte
+	NamespaceID uuid.UUID
 }
 
+// A LATERAL subquery makes one index lookup for each element of a list, whatever the statistics
+// say. The SELECT around a list hides its length, for which PostgreSQL would plan every call anew.
 func (q *Queries) LockBlobs(ctx context.Context, arg LockBlobsParams) error {
-	_, err := q.db.Exec(ctx, lockBlobs, arg.NamespaceID, arg.Digests)
+	_, err := q.db.Exec(ctx, lockBlobs, arg.Digests, arg.NamespaceID)
 	return err
 }
 

@@ -1,0 +1,80 @@
+package catalog
+
+import (
+	"context"
+
+	"github.com/stowage-registry/stowage/backend/checksum"
+	"github.com/stowage-registry/stowage/backend/db"
+	"github.com/stowage-registry/stowage/backend/db/query"
+	"github.com/stowage-registry/stowage/backend/fault"
+)
+
+// wantedFile is a selector that has passed its check, so that it cannot fail the
+// statement that it shares with others.
+type wantedFile struct {
+	repo *Repository
+	FileSelector
+}
+
+// FindFile looks a file up in at most one round trip.
+func (c *Catalog) FindFile(ctx context.Context, repo *Repository, selector FileSelector, fresh bool) (*Found, error) {
+	return c.files.Get(fileKey{repo.ID, selector}, c.epoch(packageKey{repo.ID, selector.Package}), fresh, func() (found *Found, err error) {
+		if err := selector.check(); err != nil {
+			return nil, err
+		}
+		switch wanted := (wantedFile{repo, selector}); {
+		case selector.Document != "":
+			found, err = c.findDocument(ctx, wanted)
+		case !selector.Digest.IsZero():
+			found, err = c.filesByDigest.Get(ctx, wanted)
+		default:
+			found, err = c.filesByName.Get(ctx, wanted)
+		}
+		if found == nil && err == nil {
+			err = fault.New(fault.NotFound, "%s not found in %s", selector, repo.Name)
+		}
+		return found, err
+	})
+}
+
+func (c *Catalog) findDocument(ctx context.Context, w wantedFile) (*Found, error) {
+	row, err := c.db.Read.FindDocument(ctx, query.FindDocumentParams{NamespaceID: w.repo.NamespaceID, RepositoryID: w.repo.ID, Package: w.Package, Name: w.Document})
+	if db.NoRows(err) {
+		return nil, nil
+	}
+	return &Found{File: File{FileDetail: row.FileDetail, Package: w.Package}, Content: row.Content}, err
+}
+
+// findByDigest leaves nil for a file that is absent, as findByName does.
+func (c *Catalog) findByDigest(ctx context.Context, wanted []wantedFile) ([]*Found, error) {
+	params := query.FindFilesByDigestParams{LeasedAfter: c.clock.Now().Add(-leaseRenewal)}
+	for i, w := range wanted {
+		params.Positions, params.Packages = append(params.Positions, int32(i)), append(params.Packages, w.Package)
+		params.NamespaceIDs, params.RepositoryIDs = append(params.NamespaceIDs, w.repo.NamespaceID), append(params.RepositoryIDs, w.repo.ID)
+		params.SHA256s, params.SHA512s = append(params.SHA256s, w.Digest.Sum(checksum.SHA256)), append(params.SHA512s, w.Digest.Sum(checksum.SHA512))
+	}
+	rows, err := c.db.Read.FindFilesByDigest(ctx, params)
+	found := make([]*Found, len(wanted))
+	for _, row := range rows {
+		found[row.Position] = &Found{File: File{row.FileDetail, wanted[row.Position].Package, row.Version}, Content: row.Content, Leased: row.Leased}
+	}
+	return found, err
+}
+
+func (c *Catalog) findByName(ctx context.Context, wanted []wantedFile) ([]*Found, error) {
+	var params query.FindFilesByNameParams
+	for i, w := range wanted {
+		if w.Tag != "" {
+			w.Version = "" // It was not checked.
+		}
+		params.Positions, params.Packages = append(params.Positions, int32(i)), append(params.Packages, w.Package)
+		params.NamespaceIDs, params.RepositoryIDs = append(params.NamespaceIDs, w.repo.NamespaceID), append(params.RepositoryIDs, w.repo.ID)
+		params.Tags, params.Versions, params.Names = append(params.Tags, w.Tag), append(params.Versions, w.Version), append(params.Names, w.Name)
+	}
+	rows, err := c.db.Read.FindFilesByName(ctx, params)
+	found := make([]*Found, len(wanted))
+	for _, row := range rows {
+		found[row.Position] = &Found{File: File{row.FileDetail, wanted[row.Position].Package, row.Version}, Content: row.Content, damageNearby: row.DamageNearby}
+	}
+	return found, err
+}
