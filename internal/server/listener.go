@@ -40,7 +40,7 @@ func (s *Server) listen(ctx context.Context, setting, address string, secure *tl
 	}
 	var arrivals arrivals
 	server := &http.Server{
-		Handler: handler, TLSConfig: secure, Protocols: &http.Protocols{}, ConnState: arrivals.track,
+		Handler: handler, TLSConfig: secure, Protocols: &http.Protocols{}, ConnState: arrivals.track, ConnContext: withConn,
 		ReadHeaderTimeout: s.config.HeaderTimeout, IdleTimeout: s.config.IdleTimeout, MaxHeaderBytes: int(s.config.MaxHeaderSize),
 		HTTP2:    &http.HTTP2Config{WriteByteTimeout: s.config.BodyIdleTimeout},
 		ErrorLog: slog.NewLogLogger(quietHandshakes{s.Log.Handler()}, slog.LevelWarn),

@@ -1,13 +1,22 @@
 package server
 
 import (
+	"context"
 	"io"
+	"net"
 	"net/http"
 	"time"
 )
 
 // sendStep is the most that must reach a client within one body_idle_timeout.
 const sendStep = 1 << 20
+
+// connKey finds a request's connection in its context.
+type connKey struct{}
+
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
+}
 
 // guardReply cuts off a client that stops reading, and once the process drains,
 // ends each connection after its reply, so that the next request goes elsewhere.
@@ -16,7 +25,7 @@ func (s *Server) guardReply(next http.Handler) http.Handler {
 		if s.draining.Load() {
 			w.Header()["Connection"] = []string{"close"}
 		}
-		guarded := &replyWriter{ResponseWriter: w, control: *http.NewResponseController(w), idle: s.config.BodyIdleTimeout, isStream: r.ProtoMajor > 1}
+		guarded := &replyWriter{ResponseWriter: w, request: r, control: *http.NewResponseController(w), idle: s.config.BodyIdleTimeout, isStream: r.ProtoMajor > 1}
 		next.ServeHTTP(guarded, r)
 		guarded.arm() // For what is still in the buffer.
 	})
@@ -24,6 +33,7 @@ func (s *Server) guardReply(next http.Handler) http.Handler {
 
 type replyWriter struct {
 	http.ResponseWriter
+	request *http.Request
 	control http.ResponseController
 	idle    time.Duration
 	// isStream is for HTTP/2, whose deadline strikes even while nothing is written.
@@ -67,6 +77,14 @@ func (w *replyWriter) ReadFrom(source io.Reader) (sent int64, err error) {
 	rest, isLimited := source.(*io.LimitedReader)
 	if !isLimited || w.isStream {
 		return io.Copy(struct{ io.Writer }{w}, source)
+	}
+	if conn, isPlain := w.request.Context().Value(connKey{}).(*net.TCPConn); isPlain {
+		// The header leaves with the file's first bytes, and so wakes the client once.
+		cork(conn, true)
+		defer cork(conn, false)
+		if err := w.FlushError(); err != nil {
+			return 0, err
+		}
 	}
 	for rest.N > 0 {
 		w.arm()

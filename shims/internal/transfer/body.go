@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
@@ -42,7 +43,8 @@ func (inlineBody) Close() error { return nil }
 type localBody struct{ *os.File }
 
 func openLocal(opened *v1.OpenFileResponse) (body, error) {
-	file, err := os.Open(opened.GetLocation())
+	// A file on disk never blocks anyway, and the flag spares Go four calls to set and unset it.
+	file, err := os.OpenFile(opened.GetLocation(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, web.Unavailable("the file was replaced while it was being opened")
 	}
