@@ -51,6 +51,9 @@ func (p plan) measure(ctx context.Context, all []*servers.Server, workloads []lo
 		}
 		for range p.rounds {
 			for _, e := range entrants {
+				if e.job.Warm != nil && e.result.Err == nil {
+					e.result.Err = e.job.Warm(ctx)
+				}
 				e.take(ctx, workload, p.duration)
 			}
 			slices.Reverse(entrants)

@@ -2,6 +2,9 @@ package load
 
 import (
 	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,6 +21,8 @@ type Job struct {
 	Before func(ctx context.Context, n int) error
 	// Beside, if set, is repeated by a few more clients and is not counted.
 	Beside func(ctx context.Context, n int) error
+	// Warm, if set, goes ahead of each round and is not timed.
+	Warm func(ctx context.Context) error
 	// Bytes is what one operation moves, for a job that is measured in MB/s.
 	Bytes int64
 	// Note says how this job differs from the workload's description.
@@ -90,6 +95,19 @@ func repeat(ctx context.Context, job Job, deadline time.Time) (times []time.Dura
 		times, began = append(times, ended.Sub(began)), ended
 	}
 	return times, nil
+}
+
+// atRandom is a job that reads any of count files. Each round begins with a pass over all,
+// or the server that was filled first would find the least in the system's page cache.
+func atRandom(count int, read func(ctx context.Context, n int) error) Job {
+	return Job{
+		Note: fmt.Sprint(count, " files"),
+		Do:   func(ctx context.Context, _ int) error { return read(ctx, rand.N(count)) },
+		Warm: func(ctx context.Context) error {
+			_, err := fill(ctx, count, math.MaxInt64, read)
+			return err
+		},
+	}
 }
 
 // fill stores items from 0 up, several at once, and returns how many it had time for.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"strings"
 )
@@ -118,8 +117,7 @@ func randomTarballs(ctx context.Context, r *Registry, scale Scale) (Job, error) 
 		return Job{}, err
 	}
 	urlOf, err := r.tarballURLs(ctx, nameOf(0))
-	return Job{Note: fmt.Sprint(count*groupSize, " files"), Do: func(ctx context.Context, _ int) error {
-		n := rand.N(count * groupSize)
+	return atRandom(count*groupSize, func(ctx context.Context, n int) error {
 		return r.get(ctx, urlOf(nameOf(n/groupSize), n%groupSize), tarballs.member(n))
-	}}, err
+	}), err
 }

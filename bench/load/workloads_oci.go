@@ -3,7 +3,6 @@ package load
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -99,8 +98,7 @@ func randomBlobs(ctx context.Context, r *Registry, scale Scale) (Job, error) {
 		}
 		return err
 	})
-	return Job{Note: fmt.Sprint(count*groupSize, " files"), Do: func(ctx context.Context, _ int) error {
-		n := rand.N(count * groupSize)
+	return atRandom(count*groupSize, func(ctx context.Context, n int) error {
 		return images[n/groupSize].getBlob(ctx, files.blob(n))
-	}}, err
+	}), err
 }
