@@ -70,8 +70,8 @@ func New(database *db.DB, ledger *accounting.Ledger, clock clockwork.Clock, conf
 			return entryBytes + len(f.Content) + len(f.Metadata)
 		}),
 	}
-	// With fewer lanes than cores, more lookups share each statement.
-	lanes := max(runtime.GOMAXPROCS(0)/2, 1)
+	// With few lanes, many lookups share each statement.
+	lanes := max(runtime.GOMAXPROCS(0)/2, 2)
 	c.filesByName, c.filesByDigest = db.NewGatherer(lanes, c.findByName), db.NewGatherer(lanes, c.findByDigest)
 	return c
 }

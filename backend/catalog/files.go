@@ -31,7 +31,7 @@ type Found struct {
 	// Content holds the bytes when Object is empty.
 	Content []byte
 	// Leased says that the package has a recent lease on the blob. It is known
-	// only for a file picked by digest.
+	// only for a file picked by digest, and WithLease.
 	Leased bool
 	// damageNearby says that some blob of the namespace is damaged. It is known
 	// only for a file picked by name.
@@ -57,6 +57,7 @@ type FileSelector struct {
 	Digest       checksum.Digest
 	Tag, Version string
 	Name         string
+	WithLease    bool
 }
 
 type fileKey struct {

@@ -52,6 +52,7 @@ func (c *Catalog) findByDigest(ctx context.Context, wanted []wantedFile) ([]*Fou
 		params.Positions, params.Packages = append(params.Positions, int32(i)), append(params.Packages, w.Package)
 		params.NamespaceIDs, params.RepositoryIDs = append(params.NamespaceIDs, w.repo.NamespaceID), append(params.RepositoryIDs, w.repo.ID)
 		params.SHA256s, params.SHA512s = append(params.SHA256s, w.Digest.Sum(checksum.SHA256)), append(params.SHA512s, w.Digest.Sum(checksum.SHA512))
+		params.WithLeases = append(params.WithLeases, w.WithLease)
 	}
 	rows, err := c.db.Read.FindFilesByDigest(ctx, params)
 	found := make([]*Found, len(wanted))

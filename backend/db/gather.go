@@ -8,13 +8,13 @@ import (
 )
 
 const (
-	// maxGathered bounds the lookups that share a statement.
-	maxGathered = 64
+	// maxGathered is low enough that some callers are being answered while the next statement runs.
+	maxGathered = 16
 	// lanePatience is how long a statement may hold up the next, on a cold disk or a dead connection.
 	lanePatience = 10 * time.Millisecond
 )
 
-// Gatherer lets lookups share a statement, which costs little more for twenty keys
+// Gatherer lets lookups share a statement, which costs little more for ten keys
 // than for one. A lookup runs at once while there is a free lane, and otherwise joins
 // the next statement. It never joins one under way, so it sees every earlier commit.
 type Gatherer[K, V any] struct {

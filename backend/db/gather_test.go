@@ -54,7 +54,7 @@ func TestALookupJoinsTheNextStatementAndNeverOneUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := holdLookups()
 		var answers []<-chan string
-		for key := range 70 {
+		for key := range 22 {
 			answers = append(answers, h.ask(t.Context(), key))
 		}
 		h.outcomes <- nil
@@ -62,12 +62,12 @@ func TestALookupJoinsTheNextStatementAndNeverOneUnderWay(t *testing.T) {
 		h.outcomes <- errors.New("broken")
 		for key, answer := range answers {
 			want := fmt.Sprint("value ", key)
-			if key > 64 {
+			if key > 16 {
 				want = "broken"
 			}
 			Equal(t, "the answer", <-answer, want)
 		}
-		Equal(t, "keys in each statement", []int{len(h.statements[0]), len(h.statements[1]), len(h.statements[2])}, []int{1, 64, 5})
+		Equal(t, "keys in each statement", []int{len(h.statements[0]), len(h.statements[1]), len(h.statements[2])}, []int{1, 16, 5})
 	})
 }
 

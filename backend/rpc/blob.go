@@ -28,6 +28,7 @@ func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) 
 		return nil, err
 	}
 	mayPublish := c.principal.Has(auth.Publisher, c.scope)
+	selector.WithLease = mayPublish && request.GetMetadataOnly() && !selector.Digest.IsZero()
 	grant, err := s.Downloads.Open(ctx, download.Request{
 		Repository: c.repository, File: selector, MetadataOnly: request.GetMetadataOnly(),
 		Range: request.GetRange(), RangeIfSHA256: request.GetRangeIfSha256(), KnownSHA256: request.GetKnownSha256(),
@@ -40,7 +41,7 @@ func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) 
 	return &v1.OpenFileResponse{
 		File: fileWithSums(&grant.File.File, grant.Sums), Delivery: grant.Delivery,
 		Range: grant.Range, Content: grant.Content, Location: grant.Location,
-		LeaseAdvised: !selector.Digest.IsZero() && !grant.File.Leased && mayPublish,
+		LeaseAdvised: selector.WithLease && !grant.File.Leased,
 	}, nil
 }
 

@@ -19,11 +19,12 @@ SELECT given.position::integer AS position, file_details.namespace_id, file_deta
        (SELECT b.content FROM blobs b
         WHERE file_details.object = '' AND b.namespace_id = given.namespace_id AND b.sha256 = file_details.sha256) AS content,
        coalesce((SELECT lease.created_at > $1 FROM files lease
-                 WHERE lease.namespace_id = given.namespace_id AND lease.package_id = p.id AND lease.version_id IS NULL
+                 WHERE given.with_lease AND lease.namespace_id = given.namespace_id AND lease.package_id = p.id AND lease.version_id IS NULL
                    AND lease.name = 'sha256:' || encode(file_details.sha256, 'hex') AND lease.deleted_at IS NULL), false)::boolean AS leased
 FROM (SELECT unnest((SELECT $2::integer[])) AS position, unnest((SELECT $3::text[])) AS package,
              unnest((SELECT $4::uuid[])) AS namespace_id, unnest((SELECT $5::uuid[])) AS repository_id,
-             unnest((SELECT $6::bytea[])) AS sha256, unnest((SELECT $7::bytea[])) AS sha512) given,
+             unnest((SELECT $6::bytea[])) AS sha256, unnest((SELECT $7::bytea[])) AS sha512,
+             unnest((SELECT $8::boolean[])) AS with_lease) given,
 LATERAL (SELECT p.id FROM packages p
          WHERE p.namespace_id = given.namespace_id AND p.repository_id = given.repository_id AND p.name = given.package
            AND p.deleted_at IS NULL LIMIT 1) p,
@@ -44,6 +45,7 @@ type FindFilesByDigestParams struct {
 	RepositoryIDs []uuid.UUID
 	SHA256s       [][]byte
 	SHA512s       [][]byte
+	WithLeases    []bool
 }
 
 type FindFilesByDigestRow struct {
@@ -64,6 +66,7 @@ func (q *Queries) FindFilesByDigest(ctx context.Context, arg FindFilesByDigestPa
 		arg.RepositoryIDs,
 		arg.SHA256s,
 		arg.SHA512s,
+		arg.WithLeases,
 	)
 	if err != nil {
 		return nil, err

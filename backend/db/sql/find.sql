@@ -38,11 +38,12 @@ SELECT given.position::integer AS position, sqlc.embed(file_details),
        (SELECT b.content FROM blobs b
         WHERE file_details.object = '' AND b.namespace_id = given.namespace_id AND b.sha256 = file_details.sha256) AS content,
        coalesce((SELECT lease.created_at > @leased_after FROM files lease
-                 WHERE lease.namespace_id = given.namespace_id AND lease.package_id = p.id AND lease.version_id IS NULL
+                 WHERE given.with_lease AND lease.namespace_id = given.namespace_id AND lease.package_id = p.id AND lease.version_id IS NULL
                    AND lease.name = 'sha256:' || encode(file_details.sha256, 'hex') AND lease.deleted_at IS NULL), false)::boolean AS leased
 FROM (SELECT unnest((SELECT @positions::integer[])) AS position, unnest((SELECT @packages::text[])) AS package,
              unnest((SELECT @namespace_ids::uuid[])) AS namespace_id, unnest((SELECT @repository_ids::uuid[])) AS repository_id,
-             unnest((SELECT @sha256s::bytea[])) AS sha256, unnest((SELECT @sha512s::bytea[])) AS sha512) given,
+             unnest((SELECT @sha256s::bytea[])) AS sha256, unnest((SELECT @sha512s::bytea[])) AS sha512,
+             unnest((SELECT @with_leases::boolean[])) AS with_lease) given,
 LATERAL (SELECT p.id FROM packages p
          WHERE p.namespace_id = given.namespace_id AND p.repository_id = given.repository_id AND p.name = given.package
            AND p.deleted_at IS NULL LIMIT 1) p,

@@ -392,8 +392,8 @@ type OpenFileResponse struct {
 	Range    *ByteRange `protobuf:"bytes,3,opt,name=range,proto3" json:"range,omitempty"`
 	Content  []byte     `protobuf:"bytes,4,opt,name=content,proto3" json:"content,omitempty"`
 	Location string     `protobuf:"bytes,5,opt,name=location,proto3" json:"location,omitempty"`
-	// The file was picked by digest, the caller may publish, and the package has
-	// no recent lease on it. Call MountBlob before relying on the blob to stay.
+	// The file was picked by digest with `metadata_only`, the caller may publish, and the
+	// package has no recent lease on it. Call MountBlob before relying on the blob to stay.
 	LeaseAdvised  bool `protobuf:"varint,6,opt,name=lease_advised,json=leaseAdvised,proto3" json:"lease_advised,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
