@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"math"
@@ -16,15 +17,18 @@ const (
 	streamPageRows = 500
 	// pageBytes ends a page early, after the version that reaches it.
 	pageBytes = 1 << 20
+	// maxListedTags bounds the tags that come with one version.
+	maxListedTags = 100
 )
 
-// Version is a version with, when they were asked for, its files.
+// Version is a version with, when they were asked for, its files and tags.
 type Version struct {
 	query.Version
 	// LastUsedAt is nil until the first read.
 	LastUsedAt *time.Time
 	Downloads  int64
 	Files      []File
+	Tags       []string
 }
 
 // VersionCursor is a place in a package's versions. The zero value is the start.
@@ -41,7 +45,7 @@ type VersionPage struct {
 
 // Version returns one version with its files, by tag if one is given, or else
 // by name or alias.
-func (c *Catalog) Version(ctx context.Context, repo *Repository, name, version, tag string) (found Version, err error) {
+func (c *Catalog) Version(ctx context.Context, repo *Repository, name, version, tag string, withTags bool) (found Version, err error) {
 	err = c.db.Snapshot(ctx, func(q *query.Queries) error {
 		pkg, err := livePackage(ctx, q, repo, name)
 		if err != nil {
@@ -52,6 +56,9 @@ func (c *Catalog) Version(ctx context.Context, repo *Repository, name, version, 
 			return err
 		}
 		versions, err := loadVersions(ctx, q, pkg, []int64{id}, true)
+		if err == nil && withTags {
+			err = addTags(ctx, q, pkg, versions)
+		}
 		if err == nil {
 			found = versions[0]
 		}
@@ -71,11 +78,12 @@ func versionID(ctx context.Context, q *query.Queries, pkg *query.Package, versio
 
 // VersionFilter shapes a listing, as ListVersionsRequest describes.
 type VersionFilter struct {
-	RefersTo  string
-	WithFiles bool
+	RefersTo            string
+	WithFiles, WithTags bool
+	Descending          bool
 }
 
-// ListVersions returns one page of live versions, lowest sort key first.
+// ListVersions returns one page of live versions, in the order of their sort keys.
 func (c *Catalog) ListVersions(ctx context.Context, repo *Repository, name string, filter VersionFilter, after VersionCursor, limit int32) (page VersionPage, err error) {
 	err = c.db.Snapshot(ctx, func(q *query.Queries) error {
 		pkg, err := livePackage(ctx, q, repo, name)
@@ -83,16 +91,26 @@ func (c *Catalog) ListVersions(ctx context.Context, repo *Repository, name strin
 			return err
 		}
 		var heads []query.VersionHeadsRow
-		if filter.RefersTo == "" {
-			heads, err = versionHeads(ctx, q, pkg, after, limit+1)
-		} else {
+		switch {
+		case filter.Descending && filter.RefersTo != "":
+			err = fault.New(fault.InvalidArgument, "descending cannot be combined with refers_to")
+		case filter.Descending:
+			heads, err = descendingHeads(ctx, q, pkg, after, limit+1)
+		case filter.RefersTo != "":
 			heads, err = referrerHeads(ctx, q, pkg, filter.RefersTo, after, limit+1)
+		default:
+			heads, err = versionHeads(ctx, q, pkg, after, limit+1)
 		}
 		if err != nil {
 			return err
 		}
-		page, err = loadPage(ctx, q, pkg, heads, int(limit), filter.WithFiles)
-		return err
+		if page, err = loadPage(ctx, q, pkg, heads, int(limit), filter.WithFiles); filter.Descending {
+			slices.Reverse(page.Versions) // They are loaded in ascending order.
+		}
+		if err != nil || !filter.WithTags {
+			return err
+		}
+		return addTags(ctx, q, pkg, page.Versions)
 	})
 	return page, err
 }
@@ -152,6 +170,32 @@ func versionHeads(ctx context.Context, q *query.Queries, pkg *query.Package, aft
 		NamespaceID: pkg.NamespaceID, PackageID: pkg.ID, Revision: pkg.Revision,
 		AfterKey: db.NotNull(after.SortKey), AfterID: after.ID, MaxRows: limit,
 	})
+}
+
+func descendingHeads(ctx context.Context, q *query.Queries, pkg *query.Package, before VersionCursor, limit int32) ([]query.VersionHeadsRow, error) {
+	if before.ID == 0 {
+		before.SortKey = bytes.Repeat([]byte{0xff}, maxSortKeyBytes+1)
+	}
+	rows, err := q.VersionHeadsDescending(ctx, query.VersionHeadsDescendingParams{
+		NamespaceID: pkg.NamespaceID, PackageID: pkg.ID, BeforeKey: db.NotNull(before.SortKey), BeforeID: before.ID, MaxRows: limit,
+	})
+	heads := make([]query.VersionHeadsRow, len(rows))
+	for i, row := range rows {
+		heads[i] = query.VersionHeadsRow(row)
+	}
+	return heads, err
+}
+
+func addTags(ctx context.Context, q *query.Queries, pkg *query.Package, versions []Version) error {
+	params, byID := query.FirstTagsOfVersionsParams{NamespaceID: pkg.NamespaceID, PackageID: pkg.ID, Most: maxListedTags}, map[int64]*Version{}
+	for i, version := range versions {
+		params.IDs, byID[version.ID] = append(params.IDs, version.ID), &versions[i]
+	}
+	rows, err := q.FirstTagsOfVersions(ctx, params)
+	for _, row := range rows {
+		byID[row.VersionID].Tags = append(byID[row.VersionID].Tags, row.Name)
+	}
+	return err
 }
 
 // referrerHeads finds links to either name of the target, which need not exist.

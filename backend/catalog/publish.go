@@ -108,6 +108,7 @@ func (ch *change) createVersion(ctx context.Context, p Publication, files []reso
 		Name: spec.Name, Alias: spec.Alias, SortKey: db.NotNull(spec.SortKey), Metadata: db.NotNull(spec.Metadata),
 		Description: spec.Description, Keywords: db.NotNull(spec.Keywords), Deprecation: spec.Deprecation,
 		Publisher: spec.Publisher, PublishedAt: publishedAt, PushedAt: pushedAt,
+		SearchText: strings.Join(append([]string{p.Package, spec.Description}, spec.Keywords...), " "),
 	})
 	if err != nil {
 		return 0, err

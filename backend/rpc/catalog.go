@@ -83,7 +83,7 @@ func (s catalogService) DeletePackage(ctx context.Context, request *v1.DeletePac
 }
 
 func (s catalogService) GetVersion(ctx context.Context, request *v1.GetVersionRequest) (*v1.GetVersionResponse, error) {
-	found, err := s.Catalog.Version(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersion(), request.GetTag())
+	found, err := s.Catalog.Version(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersion(), request.GetTag(), request.GetWithTags())
 	return &v1.GetVersionResponse{Version: versionProto(found)}, err
 }
 
@@ -96,7 +96,9 @@ func (s catalogService) ListVersions(ctx context.Context, request *v1.ListVersio
 	if err != nil {
 		return nil, err
 	}
-	filter := catalog.VersionFilter{RefersTo: request.GetRefersTo(), WithFiles: request.GetDetailed()}
+	filter := catalog.VersionFilter{
+		RefersTo: request.GetRefersTo(), WithFiles: request.GetDetailed(), WithTags: request.GetWithTags(), Descending: request.GetDescending(),
+	}
 	page, err := s.Catalog.ListVersions(ctx, repositoryOf(ctx), request.GetPackage(), filter, cursor, size)
 	response := &v1.ListVersionsResponse{Versions: convertAll(page.Versions, versionProto)}
 	if !request.GetDetailed() {

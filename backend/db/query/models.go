@@ -163,6 +163,7 @@ type Package struct {
 	UpdatedAt    time.Time
 	DeletedAt    *time.Time
 	Purging      bool
+	SearchText   *string
 }
 
 type Principal struct {

@@ -13,7 +13,7 @@ import (
 )
 
 const getPackage = `-- name: GetPackage :one
-SELECT namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging FROM packages
+SELECT namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text FROM packages
 WHERE namespace_id = $1 AND repository_id = $2 AND name = $3 AND deleted_at IS NULL
 `
 
@@ -38,6 +38,7 @@ func (q *Queries) GetPackage(ctx context.Context, arg GetPackageParams) (Package
 		&i.UpdatedAt,
 		&i.DeletedAt,
 		&i.Purging,
+		&i.SearchText,
 	)
 	return i, err
 }
@@ -54,9 +55,10 @@ JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id AND v
 WHERE p.namespace_id = $2 AND p.repository_id = $3
   AND p.deleted_at IS NULL AND v.deleted_at IS NULL
   AND p.name > $4 AND p.name >= $5 AND p.name < $5 || chr(1114111)
+  AND NOT EXISTS (SELECT FROM unnest($6::text[]) word WHERE strpos(p.search_text, lower(word)) = 0 OFFSET 0)
   AND NOT EXISTS (
       SELECT FROM unnest($6::text[]) word
-      WHERE strpos(lower(concat_ws(' ', p.name, v.description, array_to_string(v.keywords, ' '))), lower(word)) = 0)
+      WHERE strpos(lower(concat_ws(' ', p.name, v.description, array_to_string(v.keywords, ' ')) COLLATE "default"), lower(word)) = 0)
 ORDER BY p.name LIMIT $7
 `
 
@@ -121,7 +123,7 @@ func (q *Queries) ListPackages(ctx context.Context, arg ListPackagesParams) ([]L
 const lockPackageInAnyState = `-- name: LockPackageInAnyState :one
 UPDATE packages SET revision = revision + 1, updated_at = coalesce($1, updated_at)
 WHERE namespace_id = $2 AND repository_id = $3 AND name = $4
-RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging
+RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text
 `
 
 type LockPackageInAnyStateParams struct {
@@ -152,6 +154,7 @@ func (q *Queries) LockPackageInAnyState(ctx context.Context, arg LockPackageInAn
 		&i.UpdatedAt,
 		&i.DeletedAt,
 		&i.Purging,
+		&i.SearchText,
 	)
 	return i, err
 }
@@ -159,7 +162,7 @@ func (q *Queries) LockPackageInAnyState(ctx context.Context, arg LockPackageInAn
 const raiseRevision = `-- name: RaiseRevision :one
 UPDATE packages SET revision = revision + 1, updated_at = $1
 WHERE namespace_id = $2 AND repository_id = $3 AND name = $4 AND deleted_at IS NULL
-RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging
+RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text
 `
 
 type RaiseRevisionParams struct {
@@ -189,6 +192,7 @@ func (q *Queries) RaiseRevision(ctx context.Context, arg RaiseRevisionParams) (P
 		&i.UpdatedAt,
 		&i.DeletedAt,
 		&i.Purging,
+		&i.SearchText,
 	)
 	return i, err
 }
@@ -257,11 +261,11 @@ func (q *Queries) TrashPackage(ctx context.Context, arg TrashPackageParams) erro
 }
 
 const upsertPackage = `-- name: UpsertPackage :one
-INSERT INTO packages AS p (namespace_id, repository_id, name, revision, created_at, updated_at)
-VALUES ($1, $2, $3, 1, $4, $4)
+INSERT INTO packages AS p (namespace_id, repository_id, name, revision, created_at, updated_at, search_text)
+VALUES ($1, $2, $3, 1, $4, $4, '')
 ON CONFLICT (namespace_id, repository_id, name)
 DO UPDATE SET revision = p.revision + 1, updated_at = excluded.updated_at
-RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging
+RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text
 `
 
 type UpsertPackageParams struct {
@@ -291,6 +295,7 @@ func (q *Queries) UpsertPackage(ctx context.Context, arg UpsertPackageParams) (P
 		&i.UpdatedAt,
 		&i.DeletedAt,
 		&i.Purging,
+		&i.SearchText,
 	)
 	return i, err
 }

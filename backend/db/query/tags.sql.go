@@ -74,6 +74,50 @@ func (q *Queries) EnsureTag(ctx context.Context, arg EnsureTagParams) error {
 	return err
 }
 
+const firstTagsOfVersions = `-- name: FirstTagsOfVersions :many
+SELECT given.id::bigint AS version_id, t.name FROM (SELECT unnest((SELECT $1::bigint[])) AS id) given,
+LATERAL (SELECT own.name FROM tags own
+         WHERE own.namespace_id = $2 AND own.package_id = $3 AND own.version_id = given.id
+         ORDER BY own.name || '' LIMIT $4) t
+`
+
+type FirstTagsOfVersionsParams struct {
+	IDs         []int64
+	NamespaceID uuid.UUID
+	PackageID   int64
+	Most        int32
+}
+
+type FirstTagsOfVersionsRow struct {
+	VersionID int64
+	Name      string
+}
+
+func (q *Queries) FirstTagsOfVersions(ctx context.Context, arg FirstTagsOfVersionsParams) ([]FirstTagsOfVersionsRow, error) {
+	rows, err := q.db.Query(ctx, firstTagsOfVersions,
+		arg.IDs,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.Most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []FirstTagsOfVersionsRow
+	for rows.Next() {
+		var i FirstTagsOfVersionsRow
+		if err := rows.Scan(&i.VersionID, &i.Name); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const getLiveTag = `-- name: GetLiveTag :one
 SELECT t.version_id, v.name AS version FROM tags t
 JOIN versions v ON v.namespace_id = t.namespace_id AND v.package_id = t.package_id AND v.id = t.version_id

@@ -39,7 +39,11 @@ func (q *Queries) AddLinks(ctx context.Context, arg AddLinksParams) error {
 
 const createVersion = `-- name: CreateVersion :one
 WITH counted AS (
-    UPDATE packages p SET version_count = version_count + 1 WHERE p.namespace_id = $1 AND p.id = $2
+    UPDATE packages p
+    SET version_count = version_count + 1,
+        search_text = CASE WHEN strpos(p.search_text, lower($14::text)) > 0 THEN p.search_text
+                           WHEN octet_length(p.search_text || $14::text) < 1500 THEN p.search_text || lower($14::text) || ' ' END
+    WHERE p.namespace_id = $1 AND p.id = $2
 )
 INSERT INTO versions (namespace_id, package_id, name, alias, sort_key, metadata, description, keywords,
                       deprecation, publisher, created_revision, changed_revision, published_at, pushed_at)
@@ -62,6 +66,7 @@ type CreateVersionParams struct {
 	Revision    int64
 	PublishedAt time.Time
 	PushedAt    time.Time
+	SearchText  string
 }
 
 func (q *Queries) CreateVersion(ctx context.Context, arg CreateVersionParams) (int64, error) {
@@ -79,6 +84,7 @@ func (q *Queries) CreateVersion(ctx context.Context, arg CreateVersionParams) (i
 		arg.Revision,
 		arg.PublishedAt,
 		arg.PushedAt,
+		arg.SearchText,
 	)
 	var id int64
 	err := row.Scan(&id)
@@ -493,6 +499,59 @@ func (q *Queries) VersionHeads(ctx context.Context, arg VersionHeadsParams) ([]V
 	var items []VersionHeadsRow
 	for rows.Next() {
 		var i VersionHeadsRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.SortKey,
+			&i.ChangedRevision,
+			&i.Weight,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const versionHeadsDescending = `-- name: VersionHeadsDescending :many
+SELECT id, sort_key, changed_revision, weight FROM version_heads
+WHERE namespace_id = $1 AND package_id = $2
+  AND (sort_key, id) < ($3::bytea, $4::bigint) AND deleted_at IS NULL
+ORDER BY sort_key DESC, id DESC LIMIT $5
+`
+
+type VersionHeadsDescendingParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	BeforeKey   []byte
+	BeforeID    int64
+	MaxRows     int32
+}
+
+type VersionHeadsDescendingRow struct {
+	ID              int64
+	SortKey         []byte
+	ChangedRevision int64
+	Weight          int64
+}
+
+func (q *Queries) VersionHeadsDescending(ctx context.Context, arg VersionHeadsDescendingParams) ([]VersionHeadsDescendingRow, error) {
+	rows, err := q.db.Query(ctx, versionHeadsDescending,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.BeforeKey,
+		arg.BeforeID,
+		arg.MaxRows,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []VersionHeadsDescendingRow
+	for rows.Next() {
+		var i VersionHeadsDescendingRow
 		if err := rows.Scan(
 			&i.ID,
 			&i.SortKey,

@@ -1,6 +1,6 @@
 -- name: UpsertPackage :one
-INSERT INTO packages AS p (namespace_id, repository_id, name, revision, created_at, updated_at)
-VALUES (@namespace_id, @repository_id, @name, 1, @now, @now)
+INSERT INTO packages AS p (namespace_id, repository_id, name, revision, created_at, updated_at, search_text)
+VALUES (@namespace_id, @repository_id, @name, 1, @now, @now, '')
 ON CONFLICT (namespace_id, repository_id, name)
 DO UPDATE SET revision = p.revision + 1, updated_at = excluded.updated_at
 RETURNING *;
@@ -32,9 +32,10 @@ JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id AND v
 WHERE p.namespace_id = @namespace_id AND p.repository_id = @repository_id
   AND p.deleted_at IS NULL AND v.deleted_at IS NULL
   AND p.name > @after AND p.name >= @prefix AND p.name < @prefix || chr(1114111)
+  AND NOT EXISTS (SELECT FROM unnest(@words::text[]) word WHERE strpos(p.search_text, lower(word)) = 0 OFFSET 0)
   AND NOT EXISTS (
       SELECT FROM unnest(@words::text[]) word
-      WHERE strpos(lower(concat_ws(' ', p.name, v.description, array_to_string(v.keywords, ' '))), lower(word)) = 0)
+      WHERE strpos(lower(concat_ws(' ', p.name, v.description, array_to_string(v.keywords, ' ')) COLLATE "default"), lower(word)) = 0)
 ORDER BY p.name LIMIT @max_rows;
 
 -- name: SetPackageProperties :exec

@@ -46,6 +46,12 @@ ORDER BY t.name LIMIT @max_rows;
 SELECT name FROM tags
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = ANY (@ids::bigint[]);
 
+-- name: FirstTagsOfVersions :many
+SELECT given.id::bigint AS version_id, t.name FROM (SELECT unnest((SELECT @ids::bigint[])) AS id) given,
+LATERAL (SELECT own.name FROM tags own
+         WHERE own.namespace_id = @namespace_id AND own.package_id = @package_id AND own.version_id = given.id
+         ORDER BY own.name || '' LIMIT @most) t;
+
 -- name: DeleteTag :exec
 DELETE FROM tags WHERE namespace_id = @namespace_id AND package_id = @package_id AND name = @name;
 

@@ -4,7 +4,11 @@ WHERE namespace_id = @namespace_id AND package_id = @package_id AND name = @name
 
 -- name: CreateVersion :one
 WITH counted AS (
-    UPDATE packages p SET version_count = version_count + 1 WHERE p.namespace_id = @namespace_id AND p.id = @package_id
+    UPDATE packages p
+    SET version_count = version_count + 1,
+        search_text = CASE WHEN strpos(p.search_text, lower(@search_text::text)) > 0 THEN p.search_text
+                           WHEN octet_length(p.search_text || @search_text::text) < 1500 THEN p.search_text || lower(@search_text::text) || ' ' END
+    WHERE p.namespace_id = @namespace_id AND p.id = @package_id
 )
 INSERT INTO versions (namespace_id, package_id, name, alias, sort_key, metadata, description, keywords,
                       deprecation, publisher, created_revision, changed_revision, published_at, pushed_at)
@@ -43,6 +47,12 @@ WHERE namespace_id = @namespace_id AND package_id = @package_id
   AND (sort_key, id) > (@after_key::bytea, @after_id::bigint)
   AND created_revision <= @revision AND (deleted_at IS NULL OR changed_revision > @revision)
 ORDER BY sort_key, id LIMIT @max_rows;
+
+-- name: VersionHeadsDescending :many
+SELECT id, sort_key, changed_revision, weight FROM version_heads
+WHERE namespace_id = @namespace_id AND package_id = @package_id
+  AND (sort_key, id) < (@before_key::bytea, @before_id::bigint) AND deleted_at IS NULL
+ORDER BY sort_key DESC, id DESC LIMIT @max_rows;
 
 -- name: LinkingVersionHeads :many
 SELECT v.id, v.sort_key, v.changed_revision, v.weight FROM version_heads v

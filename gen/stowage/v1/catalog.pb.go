@@ -253,7 +253,9 @@ type Version struct {
 	LastUsedAt     *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
 	DownloadsCount int64                  `protobuf:"varint,11,opt,name=downloads_count,json=downloadsCount,proto3" json:"downloads_count,omitempty"`
 	// Exempt from retention. Not set in a PackageSummary.
-	Pinned        bool `protobuf:"varint,12,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	Pinned bool `protobuf:"varint,12,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	// The first 100 in byte order. Set only with `with_tags`.
+	Tags          []string `protobuf:"bytes,13,rep,name=tags,proto3" json:"tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -370,6 +372,13 @@ func (x *Version) GetPinned() bool {
 		return x.Pinned
 	}
 	return false
+}
+
+func (x *Version) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 // File is a named use of a blob.
@@ -1684,7 +1693,9 @@ type GetVersionRequest struct {
 	//
 	//	*GetVersionRequest_Version
 	//	*GetVersionRequest_Tag
-	Selector      isGetVersionRequest_Selector `protobuf_oneof:"selector"`
+	Selector isGetVersionRequest_Selector `protobuf_oneof:"selector"`
+	// Return its tags too.
+	WithTags      bool `protobuf:"varint,5,opt,name=with_tags,json=withTags,proto3" json:"with_tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1758,6 +1769,13 @@ func (x *GetVersionRequest) GetTag() string {
 	return ""
 }
 
+func (x *GetVersionRequest) GetWithTags() bool {
+	if x != nil {
+		return x.WithTags
+	}
+	return false
+}
+
 type isGetVersionRequest_Selector interface {
 	isGetVersionRequest_Selector()
 }
@@ -1827,9 +1845,13 @@ type ListVersionsRequest struct {
 	RefersTo string `protobuf:"bytes,3,opt,name=refers_to,json=refersTo,proto3" json:"refers_to,omitempty"`
 	// Return each version's metadata and files too. A page may then be cut short
 	// to bound its size.
-	Detailed      bool   `protobuf:"varint,4,opt,name=detailed,proto3" json:"detailed,omitempty"`
-	PageSize      int32  `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Detailed  bool   `protobuf:"varint,4,opt,name=detailed,proto3" json:"detailed,omitempty"`
+	PageSize  int32  `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Highest sort key first. Not with `refers_to`.
+	Descending bool `protobuf:"varint,7,opt,name=descending,proto3" json:"descending,omitempty"`
+	// Return each version's tags too.
+	WithTags      bool `protobuf:"varint,8,opt,name=with_tags,json=withTags,proto3" json:"with_tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1904,6 +1926,20 @@ func (x *ListVersionsRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListVersionsRequest) GetDescending() bool {
+	if x != nil {
+		return x.Descending
+	}
+	return false
+}
+
+func (x *ListVersionsRequest) GetWithTags() bool {
+	if x != nil {
+		return x.WithTags
+	}
+	return false
 }
 
 type ListVersionsResponse struct {
@@ -2925,7 +2961,7 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"properties\"2\n" +
 	"\bProperty\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xb3\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xc7\x03\n" +
 	"\aVersion\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05alias\x18\x02 \x01(\tR\x05alias\x12\x1a\n" +
@@ -2940,7 +2976,8 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"lastUsedAt\x12'\n" +
 	"\x0fdownloads_count\x18\v \x01(\x03R\x0edownloadsCount\x12\x16\n" +
-	"\x06pinned\x18\f \x01(\bR\x06pinned\"\xed\x02\n" +
+	"\x06pinned\x18\f \x01(\bR\x06pinned\x12\x12\n" +
+	"\x04tags\x18\r \x03(\tR\x04tags\"\xed\x02\n" +
 	"\x04File\x12\x18\n" +
 	"\apackage\x18\x01 \x01(\tR\apackage\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -3054,18 +3091,19 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12+\n" +
 	"\x11expected_revision\x18\x03 \x01(\x03R\x10expectedRevision\"B\n" +
 	"\x15DeletePackageResponse\x12)\n" +
-	"\x10deleted_versions\x18\x01 \x01(\x03R\x0fdeletedVersions\"\x89\x01\n" +
+	"\x10deleted_versions\x18\x01 \x01(\x03R\x0fdeletedVersions\"\xa6\x01\n" +
 	"\x11GetVersionRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12\x18\n" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12\x1a\n" +
 	"\aversion\x18\x03 \x01(\tH\x00R\aversion\x12\x12\n" +
-	"\x03tag\x18\x04 \x01(\tH\x00R\x03tagB\n" +
+	"\x03tag\x18\x04 \x01(\tH\x00R\x03tag\x12\x1b\n" +
+	"\twith_tags\x18\x05 \x01(\bR\bwithTagsB\n" +
 	"\n" +
 	"\bselector\"C\n" +
 	"\x12GetVersionResponse\x12-\n" +
-	"\aversion\x18\x01 \x01(\v2\x13.stowage.v1.VersionR\aversion\"\xc4\x01\n" +
+	"\aversion\x18\x01 \x01(\v2\x13.stowage.v1.VersionR\aversion\"\x81\x02\n" +
 	"\x13ListVersionsRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -3075,7 +3113,11 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"\bdetailed\x18\x04 \x01(\bR\bdetailed\x12\x1b\n" +
 	"\tpage_size\x18\x05 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x06 \x01(\tR\tpageToken\"o\n" +
+	"page_token\x18\x06 \x01(\tR\tpageToken\x12\x1e\n" +
+	"\n" +
+	"descending\x18\a \x01(\bR\n" +
+	"descending\x12\x1b\n" +
+	"\twith_tags\x18\b \x01(\bR\bwithTags\"o\n" +
 	"\x14ListVersionsResponse\x12/\n" +
 	"\bversions\x18\x01 \x03(\v2\x13.stowage.v1.VersionR\bversions\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"A\n" +

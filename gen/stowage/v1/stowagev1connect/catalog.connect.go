@@ -219,7 +219,7 @@ type CatalogServiceClient interface {
 	DeletePackage(context.Context, *v1.DeletePackageRequest) (*v1.DeletePackageResponse, error)
 	// Returns a version with its metadata and files. Needs reader.
 	GetVersion(context.Context, *v1.GetVersionRequest) (*v1.GetVersionResponse, error)
-	// Lists a package's versions, lowest sort key first. Needs reader.
+	// Lists a package's versions, by default lowest sort key first. Needs reader.
 	ListVersions(context.Context, *v1.ListVersionsRequest) (*v1.ListVersionsResponse, error)
 	// Sets or clears deprecation messages. Needs publisher.
 	DeprecateVersions(context.Context, *v1.DeprecateVersionsRequest) (*v1.DeprecateVersionsResponse, error)
@@ -291,7 +291,7 @@ type CatalogServiceHandler interface {
 	DeletePackage(context.Context, *v1.DeletePackageRequest) (*v1.DeletePackageResponse, error)
 	// Returns a version with its metadata and files. Needs reader.
 	GetVersion(context.Context, *v1.GetVersionRequest) (*v1.GetVersionResponse, error)
-	// Lists a package's versions, lowest sort key first. Needs reader.
+	// Lists a package's versions, by default lowest sort key first. Needs reader.
 	ListVersions(context.Context, *v1.ListVersionsRequest) (*v1.ListVersionsResponse, error)
 	// Sets or clears deprecation messages. Needs publisher.
 	DeprecateVersions(context.Context, *v1.DeprecateVersionsRequest) (*v1.DeprecateVersionsResponse, error)
