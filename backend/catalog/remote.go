@@ -71,10 +71,6 @@ func remoteOf(row query.Repository) (*Remote, error) {
 	return remote, nil
 }
 
-func (r *Remote) String() string {
-	return fmt.Sprintf("{%v, credential: %t}", r.Settings, len(r.Credential) > 0)
-}
-
 // RemoteRepositories returns all that are live, without their blocks.
 func (c *Catalog) RemoteRepositories(ctx context.Context) ([]*Repository, error) {
 	rows, err := c.db.Read.RepositoriesOfKind(ctx, int32(KindRemote))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/stowage-registry/stowage/backend/accounting"
@@ -59,14 +60,25 @@ func (r *Repository) UsageScope() accounting.Scope {
 	return accounting.Scope{Namespace: r.NamespaceID, ID: r.ID}
 }
 
+// settings describes the repository for the audit log.
 func (r *Repository) settings() string {
+	words := []string{strings.ToLower(strings.TrimPrefix(r.Format.String(), "FORMAT_")), kindName(r.Kind), "private"}
+	if r.Public {
+		words[2] = "public"
+	}
+	var rules proto.Message = r.Policy.Proto()
 	switch {
 	case r.Remote != nil:
-		return fmt.Sprintf("%v, public: %t, remote: %v", r.Format, r.Public, r.Remote)
+		if rules = r.Remote.Settings; len(r.Remote.Credential) > 0 {
+			words = append(words, "with a credential")
+		}
 	case r.Virtual != nil:
-		return fmt.Sprintf("%v, public: %t, virtual: %v", r.Format, r.Public, r.Virtual)
+		rules = r.Virtual.Proto()
 	}
-	return fmt.Sprintf("%v, public: %t, policy: %+v", r.Format, r.Public, r.Policy)
+	if proto.Size(rules) > 0 {
+		words = append(words, prototext.MarshalOptions{}.Format(rules))
+	}
+	return strings.Join(words, ", ")
 }
 
 // detailed is repositoryOf with the settings of the repository's kind.

@@ -40,8 +40,6 @@ func (v *Virtual) Proto() *v1.VirtualSettings {
 	return v.message(func(member Member) string { return member.Name.String() })
 }
 
-func (v *Virtual) String() string { return "{" + v.Proto().String() + "}" }
-
 func (v *Virtual) message(spell func(Member) string) *v1.VirtualSettings {
 	settings := &v1.VirtualSettings{MergedNames: v.MergedNames}
 	for _, member := range v.Members {
