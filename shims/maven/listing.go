@@ -14,6 +14,7 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/transfer"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/internal/web"
 )
@@ -56,7 +57,7 @@ func (q *request) listDirectory(ctx context.Context) error {
 		entries = append([]string{"../"}, entries...)
 	}
 	title := strings.Join(append([]string{q.repository}, q.segments...), "/") + "/"
-	q.w.Header().Set("Content-Security-Policy", "default-src 'none'")
+	transfer.Confine(q.w.Header()) // It has users' names in it, and shares the console's origin.
 	web.Write(q.w, http.StatusOK, "text/html; charset=utf-8", listingPage(title, entries))
 	return nil
 }

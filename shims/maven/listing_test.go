@@ -52,6 +52,10 @@ func TestListing(t *testing.T) {
 				r.get(directory).Want(http.StatusNotFound)
 			}
 		},
+		"a listing is no page of this origin": func(t *testing.T, r repo) {
+			r.deploy("1.0")
+			testenv.Equal(t, "policy", r.get(libDir).Want(http.StatusOK).Header.Get("Content-Security-Policy"), "sandbox")
+		},
 		"a directory without its slash is redirected": func(t *testing.T, r repo) {
 			r.deploy("1.0")
 			for path, want := range map[string]string{"": "maven/", "/com": "com/", "/com/example/lib": "lib/", "/com/example/lib/1.0": "1.0/"} {
