@@ -2,6 +2,7 @@
 BUF         := github.com/bufbuild/buf/cmd/buf@v1.75.0
 SQLC        := github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
 GOLANGCI    := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+TEMPL       := github.com/a-h/templ/cmd/templ@v0.3.1118
 GEN_GO      := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 GEN_CONNECT := connectrpc.com/connect/v2/cmd/protoc-gen-connect-go@v2.0.2
 
@@ -16,7 +17,7 @@ need = @stamp="$(TOOLS)/.$(notdir $(1))"; test -e "$$stamp" || { \
 	rm -f "$${stamp%@*}"@* && touch "$$stamp"; }
 
 .PHONY: build run test bench soak chaos lint lint-protos lint-typescript lint-python \
-	generate api-reference check-generated baseline dataset cross
+	generate pages api-reference check-generated baseline dataset cross
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/stowage ./cmd/stowage
@@ -54,13 +55,16 @@ examples/typescript/node_modules: examples/typescript/package-lock.json
 
 lint-typescript: examples/typescript/node_modules
 	cd examples/typescript && npm run generate && npm run lint
+	cd shims/console/assets && export PATH="$(CURDIR)/examples/typescript/node_modules/.bin:$$PATH" && \
+	tsc --noEmit --allowJs --checkJs --strict --target es2023 --lib es2023,dom console.js && \
+	biome check --error-on-warnings --indent-style space --line-width 110 console.js styles
 
 lint-python:
 	@test -x "$(CLIENTS)/python/bin/python" || { echo "the Python example's tools are missing: run .ci/install"; exit 1; }
 	cd examples/python && export PATH="$(CLIENTS)/python/bin:$(CLIENTS)/pyright/node_modules/.bin:$$PATH" && \
 	buf generate && pyright --warnings && ruff check && ruff format --diff
 
-generate: api-reference
+generate: api-reference pages
 	$(call need,$(BUF))
 	$(call need,$(GEN_GO))
 	$(call need,$(GEN_CONNECT))
@@ -69,14 +73,20 @@ generate: api-reference
 	rm -f backend/db/query/*.go
 	"$(TOOLS)/sqlc" generate
 
+pages:
+	$(call need,$(TEMPL))
+	rm -f shims/console/*_templ.go
+	"$(TOOLS)/templ" fmt -log-level warn shims/console
+	"$(TOOLS)/templ" generate -log-level warn -include-version=false -path shims/console
+
 api-reference:
 	$(call need,$(BUF))
 	"$(TOOLS)/buf" build --as-file-descriptor-set -o - | go run ./internal/apireference docs/api-reference.md
 
 check-generated:
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && \
-	cp -R gen backend/db/query docs/api-reference.md "$$before" && $(MAKE) generate && \
-	diff -r "$$before/gen" gen && diff -r "$$before/query" backend/db/query && \
+	cp -R gen backend/db/query shims/console docs/api-reference.md "$$before" && $(MAKE) generate && \
+	diff -r "$$before/gen" gen && diff -r "$$before/query" backend/db/query && diff -r "$$before/console" shims/console && \
 	diff "$$before/api-reference.md" docs/api-reference.md
 	go mod tidy -diff
 

@@ -14,7 +14,7 @@ type npmClient struct {
 	program, lockfile        string
 	publish, install, frozen []string
 	// configure returns the files of its home folder, if .npmrc as printed is not enough.
-	configure func(registry *testenv.Registry, npmrc string) map[string]string
+	configure func(t *testing.T, registry *testenv.Registry, npmrc string) map[string]string
 }
 
 var npmClients = []npmClient{
@@ -26,17 +26,15 @@ var npmClients = []npmClient{
 	{
 		program: "yarn", lockfile: "yarn.lock", publish: []string{"publish", "--non-interactive"},
 		install: []string{"install", "--non-interactive"}, frozen: []string{"install", "--non-interactive", "--frozen-lockfile"},
-		configure: func(_ *testenv.Registry, npmrc string) map[string]string {
+		configure: func(_ *testing.T, _ *testenv.Registry, npmrc string) map[string]string {
 			return map[string]string{".npmrc": strings.Replace(npmrc, "# //", "//", 1)}
 		},
 	},
 	{
 		program: "yarn4", lockfile: "yarn.lock", publish: []string{"npm", "publish"},
 		install: []string{"install"}, frozen: []string{"install", "--immutable"},
-		configure: func(registry *testenv.Registry, _ string) map[string]string {
-			return map[string]string{".yarnrc.yml": fmt.Sprintf(
-				"npmRegistryServer: %s\nnpmAuthToken: %s\nnpmAlwaysAuth: true\nunsafeHttpWhitelist: [127.0.0.1]\nnodeLinker: node-modules\nnpmMinimalAgeGate: 0\n",
-				registry.URL+npmPath, testenv.AdminToken)}
+		configure: func(t *testing.T, registry *testenv.Registry, _ string) map[string]string {
+			return map[string]string{".yarnrc.yml": registry.Setup(t, "yarn") + "nodeLinker: node-modules\nnpmMinimalAgeGate: 0\n"}
 		},
 	},
 	{program: "bun", lockfile: "bun.lock", publish: []string{"publish"}, install: []string{"install"}, frozen: []string{"install", "--frozen-lockfile"}},
@@ -47,7 +45,7 @@ func (c npmClient) shell(t *testing.T, registry *testenv.Registry) testenv.Shell
 	t.Helper()
 	shell := npmShell(t, registry)
 	if c.configure != nil {
-		shell = shell.In("", c.configure(registry, shell.Read(".npmrc")))
+		shell = shell.In("", c.configure(t, registry, shell.Read(".npmrc")))
 	}
 	// As root, Yarn 1 would keep its cache and its links outside the home folder.
 	return shell.With("XDG_CACHE_HOME="+shell.Home+"/.cache", "XDG_DATA_HOME="+shell.Home+"/.data", "XDG_CONFIG_HOME="+shell.Home+"/.config")

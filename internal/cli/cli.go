@@ -39,7 +39,7 @@ func Run(ctx context.Context, args []string, environment Environment) int {
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON for scripts")
-	root.AddCommand(a.serve(), a.setup(), a.namespace(), a.repo(), a.token(), a.principal(), a.grant(), a.whoami(), a.usage(), a.reconcile(), a.admission(), a.audit(), a.admin(), a.doctor(), a.backup(), a.restore())
+	root.AddCommand(a.serve(), a.setup(), a.console(), a.namespace(), a.repo(), a.token(), a.principal(), a.grant(), a.whoami(), a.usage(), a.reconcile(), a.admission(), a.audit(), a.admin(), a.doctor(), a.backup(), a.restore())
 	root.AddCommand(a.packages(), a.versions(), a.tags(), a.files(), a.trash(), a.retention(), a.gc(), a.verify())
 	root.AddCommand(a.upstreams(), a.blocks(), a.aliases(), a.upload(), a.download())
 	root.SetArgs(args)

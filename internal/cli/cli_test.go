@@ -117,7 +117,7 @@ func TestAFailureIsOneLineThatNamesItsCause(t *testing.T) {
 		"token create ci --grant owner:main":   "reader, publisher, admin",
 		"token create ci --grant reader:other": "other not found",
 		"usage main/none":                      "not found",
-		"setup pip":                            "npm, maven, gradle, docker, containerd and kubernetes",
+		"setup pip":                            "npm, yarn, maven, gradle, docker, containerd, kubernetes, curl",
 		"setup npm main/oci":                   "repository for oci",
 		"admin reset-token":                    "found no database",
 		"serve --config /none.yaml":            "no such file",
@@ -146,6 +146,7 @@ func TestCompletionAndVersion(t *testing.T) {
 	admin.run("--version", "stowage version")
 	admin.run("completion zsh", "compdef")
 	admin.run("__complete usage ", "main main/maven main/npm main/oci")
-	admin.run("__complete setup ", "npm maven gradle docker")
+	admin.run("__complete setup ", "npm yarn maven gradle docker")
+	admin.run("console", "/ui/ and sign in", AdminToken)
 	admin.run("setup docker", "docker login 127.0.0.1:", "host.docker.internal:")
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -24,6 +23,7 @@ import (
 	"github.com/stowage-registry/stowage/internal/heap"
 	"github.com/stowage-registry/stowage/internal/server"
 	"github.com/stowage-registry/stowage/internal/telemetry"
+	"github.com/stowage-registry/stowage/shims/console/setup"
 )
 
 const flushTimeout = 5 * time.Second
@@ -103,7 +103,7 @@ func (a *app) welcome(settings config.Config, running *server.Server) {
 	}
 	token, program := datadir.Dir(settings.DataDir).AdminToken(), ownName()
 	if usual, _ := config.DefaultDataDir(a.Getenv); usual != settings.DataDir {
-		program = config.Variable("data_dir") + "=" + shellQuote(settings.DataDir) + " " + program
+		program = config.Variable("data_dir") + "=" + setup.ShellWord(settings.DataDir) + " " + program
 	}
 	if settings.AdminToken != "" {
 		token, program = "the admin_token setting", "STOWAGE_TOKEN=YOUR_ADMIN_TOKEN "+program
@@ -117,7 +117,9 @@ To publish a first package, run this in its folder, in another terminal:
   %s setup npm >> .npmrc
   npm publish
 
-There is also setup maven, setup gradle and setup docker.
+There is also setup maven, setup gradle and setup docker. To sign in to the web console:
+
+  %[3]s console
 
 `, token, backend.DefaultNamespace, program)
 }
@@ -128,17 +130,8 @@ func ownName() string {
 	if onPath, _ := exec.LookPath("stowage"); err != nil || onPath == self {
 		return "stowage"
 	}
-	return shellQuote(self)
+	return setup.ShellWord(self)
 }
-
-func shellQuote(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 func (a *app) admin() *cobra.Command {
 	return group("admin", "Repair an installation, with access to its database instead of a token",

@@ -3,138 +3,99 @@ package cli
 import (
 	"cmp"
 	"context"
-	"embed"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"text/template"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stowage-registry/stowage/backend"
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/console"
+	"github.com/stowage-registry/stowage/shims/console/setup"
 )
-
-//go:embed setup/*.tmpl
-var setupFiles embed.FS
-
-var setupTemplates = template.Must(template.New("").Funcs(template.FuncMap{
-	"shell":      shellQuote,
-	"quote":      strconv.Quote,
-	"trimSuffix": strings.TrimSuffix,
-	"groovy":     func(text string) string { return "'" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(text) + "'" },
-	"npmrc": func(text string) string {
-		if plainWord.MatchString(text) {
-			return text
-		}
-		return strconv.Quote(text)
-	},
-}).ParseFS(setupFiles, "setup/*.tmpl"))
-
-var setupFormats = map[string]v1.Format{
-	"npm": v1.Format_FORMAT_NPM, "maven": v1.Format_FORMAT_MAVEN, "gradle": v1.Format_FORMAT_MAVEN, "docker": v1.Format_FORMAT_OCI,
-	"containerd": v1.Format_FORMAT_OCI, "kubernetes": v1.Format_FORMAT_OCI,
-}
-
-// setupValues is what the templates, and --json, are given.
-type setupValues struct {
-	Repository string `json:"repository"`
-	// URL is the repository's, with a trailing slash.
-	URL   string `json:"url"`
-	Host  string `json:"host"`
-	User  string `json:"user,omitempty"`
-	Token string `json:"token,omitempty"`
-	Text  string `json:"text"`
-
-	Scope     string `json:"-"`
-	Port      string `json:"-"`
-	PlainHTTP bool   `json:"-"`
-	Loopback  bool   `json:"-"`
-}
-
-// SchemelessURL is how npm keys its credentials.
-func (v setupValues) SchemelessURL() string {
-	_, rest, _ := strings.Cut(v.URL, ":")
-	return rest
-}
-
-// Basic is the token as HTTP Basic credentials.
-func (v setupValues) Basic() string {
-	return base64.StdEncoding.EncodeToString([]byte(v.User + ":" + v.Token))
-}
 
 func (a *app) setup() *cobra.Command {
 	var scope string
-	command := a.command("setup npm|maven|gradle|docker|containerd|kubernetes [NS/REPO]", "Print a client's configuration, with your token in it",
+	names := mapped(setup.Tools, func(tool setup.Tool) string { return tool.Name })
+	command := a.command("setup "+strings.Join(names, "|")+" [NS/REPO]", "Print a client's configuration, with your token in it",
 		func(ctx context.Context, api *client.Client, args []string) error {
-			values, err := a.setupValues(ctx, api, args[0], strings.Join(args[1:], ""))
+			at := slices.Index(names, args[0])
+			if at < 0 {
+				return fmt.Errorf("setup knows %s, not %q", strings.Join(names, ", "), args[0])
+			}
+			target, err := a.setupTarget(ctx, api, setup.Tools[at], strings.Join(args[1:], ""))
 			if err != nil {
 				return err
 			}
-			if scope != "" {
-				values.Scope = "@" + strings.TrimPrefix(scope, "@") + ":"
+			if scope != "" && args[0] != "npm" {
+				return errors.New("--scope is only for setup npm")
 			}
-			var text strings.Builder
-			if err := setupTemplates.ExecuteTemplate(&text, args[0]+".tmpl", values); err != nil {
+			if scope != "" {
+				target.Scope = "@" + strings.TrimPrefix(scope, "@") + ":"
+			}
+			text, err := setup.Tools[at].Text(target)
+			if err != nil {
 				return err
 			}
-			if values.Text = text.String(); a.asJSON {
-				return printJSON(a, values)
+			if a.asJSON {
+				return printJSON(a, struct {
+					setup.Target
+					Text string `json:"text"`
+				}{target, text})
 			}
-			_, err = fmt.Fprint(a.Stdout, values.Text)
+			_, err = fmt.Fprint(a.Stdout, text)
 			return err
 		})
 	command.Flags().StringVar(&scope, "scope", "", "for npm, send only this `@scope` here and leave other packages to the usual registry")
 	return command
 }
 
-func (a *app) setupValues(ctx context.Context, api *client.Client, tool, repository string) (setupValues, error) {
-	format, known := setupFormats[tool]
-	if !known {
-		return setupValues{}, fmt.Errorf("setup knows npm, maven, gradle, docker, containerd and kubernetes, not %q", tool)
+func (a *app) setupTarget(ctx context.Context, api *client.Client, tool setup.Tool, repository string) (setup.Target, error) {
+	to := a.target()
+	if tool.NeedsToken && to.token == "" {
+		return setup.Target{}, errors.New("a pull secret needs a token: set STOWAGE_TOKEN")
 	}
-	if tool == "kubernetes" && a.target().token == "" {
-		return setupValues{}, errors.New("a pull secret needs a token: set STOWAGE_TOKEN")
-	}
-	repository = cmp.Or(repository, backend.DefaultNamespace+"/"+word(format))
+	repository = cmp.Or(repository, backend.DefaultNamespace+"/"+word(tool.Format))
 	found, err := api.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: repository})
 	if err != nil {
-		return setupValues{}, err
+		return setup.Target{}, err
 	}
-	if actual := found.GetRepository().GetFormat(); actual != format {
-		return setupValues{}, fmt.Errorf("%s is a repository for %s, and %s needs one for %s", repository, word(actual), tool, word(format))
+	if actual := found.GetRepository().GetFormat(); actual != tool.Format {
+		return setup.Target{}, fmt.Errorf("%s is a repository for %s, and %s needs one for %s", repository, word(actual), tool.Name, word(tool.Format))
 	}
-
-	to := a.target()
-	base, err := url.Parse(to.url)
+	target, err := setup.NewTarget(to.url, found.GetRepository())
+	if err != nil || to.token == "" {
+		return target, err
+	}
+	caller, err := api.Auth.WhoAmI(ctx, &v1.WhoAmIRequest{})
 	if err != nil {
-		return setupValues{}, err
+		return setup.Target{}, err
 	}
-	route := word(format)
-	if format == v1.Format_FORMAT_OCI {
-		route = "v2"
+	target.User, target.Token = caller.GetPrincipal().GetName(), to.token
+	writes := slices.ContainsFunc(caller.GetPrincipal().GetGrants(), func(grant *v1.Grant) bool { return grant.GetRole() > v1.Role_ROLE_READER })
+	if writes && (tool.Name == "containerd" || tool.Name == "kubernetes") {
+		_, _ = fmt.Fprintf(a.Stderr, "Warning: this holds the token of %s, which can do more than read. For nodes, run it with a reader's STOWAGE_TOKEN.\n", target.User)
 	}
-	values := setupValues{
-		Repository: repository, URL: to.url + "/" + route + "/" + repository + "/", Token: to.token,
-		Host: base.Host, Port: cmp.Or(base.Port(), "80"), PlainHTTP: base.Scheme == "http",
-		Loopback: base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback(),
-	}
-	if to.token != "" {
+	return target, nil
+}
+
+func (a *app) console() *cobra.Command {
+	return a.command("console", "Print the address of the web console, and your token to sign in with", func(ctx context.Context, api *client.Client, _ []string) error {
 		caller, err := api.Auth.WhoAmI(ctx, &v1.WhoAmIRequest{})
 		if err != nil {
-			return setupValues{}, err
+			return err
 		}
-		values.User = caller.GetPrincipal().GetName()
-		writes := slices.ContainsFunc(caller.GetPrincipal().GetGrants(), func(grant *v1.Grant) bool { return grant.GetRole() > v1.Role_ROLE_READER })
-		if writes && (tool == "containerd" || tool == "kubernetes") {
-			_, _ = fmt.Fprintf(a.Stderr, "Warning: this holds the token of %s, which can do more than read. For nodes, run it with a reader's STOWAGE_TOKEN.\n", values.User)
+		to := a.target()
+		if a.asJSON {
+			return printJSON(a, struct {
+				URL   string `json:"url"`
+				User  string `json:"user"`
+				Token string `json:"token"`
+			}{to.url + console.Prefix, caller.GetPrincipal().GetName(), to.token})
 		}
-	}
-	return values, nil
+		return a.done("Open %s and sign in with the token of %s:\n%s", to.url+console.Prefix, caller.GetPrincipal().GetName(), to.token)
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-registry/stowage/internal/telemetry"
 	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/alias"
+	"github.com/stowage-registry/stowage/shims/console"
 	"github.com/stowage-registry/stowage/shims/generic"
 	"github.com/stowage-registry/stowage/shims/maven"
 	"github.com/stowage-registry/stowage/shims/npm"
@@ -51,6 +52,8 @@ func (s *Server) routes() http.Handler {
 		shared := shims.Config{Backend: s.api, ShimKey: s.config.ShimKey, ExternalURL: s.config.ExternalURL, Limits: s.config.Limits, Log: s.Log}
 		withAliases = func(next http.Handler) http.Handler { return alias.Rewrite(shared, s.Clock, next) }
 		protocols = []prefixRoute{{npm.Prefix, npm.New(shared)}, {maven.Prefix, maven.New(shared)}, {oci.Prefix, oci.New(shared)}, {generic.Prefix, generic.New(shared)}}
+		protocols = append(protocols, prefixRoute{console.Prefix, console.New(shared, s.Clock)})
+		mux.Handle("GET /{$}", s.observed("/", http.RedirectHandler(console.Root(s.config.ExternalURL), http.StatusFound)))
 		for i, route := range protocols {
 			protocols[i].handler = guardBody(withReasonPhrase(s.observed(route.prefix, route.handler)), s.config.BodyIdleTimeout, true)
 		}

@@ -1,0 +1,153 @@
+package console_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	. "github.com/stowage-registry/stowage/internal/testenv"
+)
+
+func TestCreatingAndChangingRepositories(t *testing.T) {
+	t.Parallel()
+	EachTransport(t, Options{Settings: Settings{"encryption_key": strings.Repeat("k", 32)}}, func(t *testing.T, r *Registry) {
+		person := signIn(t, r, AdminToken)
+		get := func(name string) *v1.Repository {
+			return Must(r.Admin.Repositories.GetRepository(t.Context(), &v1.GetRepositoryRequest{Repository: name}))(t).GetRepository()
+		}
+		for _, quota := range []string{"lots", "-1", "1,5 GiB", "9 EiB"} {
+			person.post("/ui/new-namespace", "name", "team", "quota", quota).Want(http.StatusBadRequest, "is not a size", `value="team"`)
+		}
+		person.open(person.send("/ui/new-namespace", "name", " team ", "quota", "1000001"), "Created.")
+		person.get("/ui/n/team/usage").Want(http.StatusOK, `value="1000001"`)
+		person.open(person.send("/ui/n/team/usage", "quota", ""), "no quota")
+
+		const create = "/ui/n/team/new-repository"
+		npm := func(name, kind string, more ...string) []string {
+			return append([]string{"name", name, "format", "FORMAT_NPM", "kind", "REPOSITORY_KIND_" + kind}, more...)
+		}
+		person.send(create, npm("own", "HOSTED")...)
+		person.post(create, npm("own", "HOSTED")...).Want(http.StatusConflict, "exists")
+		person.send("/ui/r/team/own/settings", "public", "on", "denied", "0.*\r\n\r\n *-dev \r\n")
+		Equal(t, "public", get("team/own").GetPublic(), true)
+		Equal(t, "denied versions", get("team/own").GetPolicy().GetDeniedVersions(), []string{"0.*", "*-dev"})
+		Equal(t, "the required tag", get("team/own").GetPolicy().GetRequiredTag(), "latest")
+
+		upstream := NewUpstream(t).URL
+		refused := person.post(create, npm("cache", "REMOTE", "upstream", upstream, "secret", "hunter2", "min_age", "soon")...).Want(http.StatusBadRequest, "is not a time", upstream)
+		Equal(t, "whether the secret comes back", strings.Contains(string(refused.Body), "hunter2"), false)
+		person.send(create, npm("cache", "REMOTE", "upstream", upstream, "secret", "hunter2", "min_age", "3d")...)
+		Equal(t, "the minimum age", get("team/cache").GetRemote().GetMinAge().AsDuration(), 72*time.Hour)
+		person.send("/ui/r/team/cache/settings", "upstream", upstream, "offline", "on")
+		Equal(t, "the credential", get("team/cache").GetRemote().GetHasCredential(), true)
+		person.open("/ui/upstreams", "team/cache "+upstream+" offline")
+		person.send("/ui/r/team/cache/settings", "upstream", upstream, "forget", "on")
+		Equal(t, "the credential", get("team/cache").GetRemote().GetHasCredential(), false)
+
+		r.CreateVirtual(t, "team/all", v1.Format_FORMAT_NPM, &v1.Member{Repository: "team/own", ReservedNames: []string{"@team/*"}})
+		person.post("/ui/r/team/all/settings", "members", "own", "publish_to", "cache").Want(http.StatusBadRequest, "not among the members")
+		person.send("/ui/r/team/all/settings", "members", "cache\r\nteam/own", "publish_to", "own")
+		Equal(t, "the members", strings.ReplaceAll(string(Must(protojson.Marshal(get("team/all").GetVirtual()))(t)), " ", ""),
+			`{"members":[{"repository":"team/cache"},{"repository":"team/own","takesPublishes":true,"reservedNames":["@team/*"]}]}`)
+		person.open("/ui/n/team/audit?action=repository.create", "team/own", "by admin").lacks("repository.update")
+	})
+}
+
+func TestDeletingAsksFirstAndCanBeUndone(t *testing.T) {
+	t.Parallel()
+	EachTransport(t, Options{}, func(t *testing.T, r *Registry) {
+		stock(t, r)
+		person := signIn(t, r, AdminToken)
+		versions := func() int64 { return r.Stored(t, "main/npm")[0] }
+
+		asked := person.open("/ui/r/main/npm/delete-package?name=@shop/retry", "2.1.0 2.0.0 1.1.0 It goes to the trash")
+		publishNPM(t, r, "main/npm", npmManifest{Name: "@shop/retry", Version: "3.0.0"})
+		asked = parse(t, person.post(asked.posts()[0]).Want(http.StatusConflict, "has changed", "3.0.0"))
+		Equal(t, "versions", versions(), 5)
+		trash := person.open(person.send(asked.posts()[0]), "@shop/retry package")
+		Equal(t, "versions", versions(), 1)
+		person.open(person.send(trash.posts()[0]), "Restored.", "3.0.0")
+
+		index := person.open("/ui/r/main/oci/package?name=shop/checkout")
+		person.post(person.open(index.link("linux/amd64")).link("Delete version…")).Want(http.StatusConflict, "delete that first")
+
+		person.open("/ui/r/main/npm/delete", "5 versions, and 144 KiB of files")
+		person.post("/ui/r/main/npm/delete", "retyped", "npm").Want(http.StatusBadRequest, "nothing was removed")
+		trash = person.open(person.send("/ui/r/main/npm/delete", "retyped", "main/npm"), "main/npm repository")
+		r.CreateRepository(t, &v1.CreateRepositoryRequest{Repository: "main/npm", Format: v1.Format_FORMAT_NPM})
+		rename := parse(t, person.post(trash.posts()[0]).Want(http.StatusConflict, "under the name"))
+		person.open(person.send(rename.posts()[0], "new_name", "old"), "main/old", "@shop/retry")
+
+		person.open("/ui/n/main/empty-trash", "The version @shop/retry 1.0.0 in main/old")
+		person.post("/ui/n/main/empty-trash").Want(http.StatusBadRequest, "nothing was removed")
+		person.await(person.send("/ui/n/main/empty-trash", "retyped", "main"), "1 version purged, and 24 KiB freed")
+		person.open("/ui/n/main/trash", "The trash is empty")
+	})
+}
+
+func TestRetentionIsPreviewedBeforeItIsApplied(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	stock(t, r)
+	person := signIn(t, r, AdminToken)
+	const retention = "/ui/r/main/npm/retention"
+	person.open(retention, "Versions of @shop/* the newest 2", "those used within 30d")
+	person.post(retention, "target", "RETENTION_TARGET_VERSIONS", "newest", "few").Want(http.StatusBadRequest, "not a whole number")
+	person.await(person.send(retention, "target", "RETENTION_TARGET_VERSIONS", "newest", "1"), "would move 2 versions")
+	person.await(person.send(retention, "target", "RETENTION_TARGET_VERSIONS", "newest", "9"), "keep everything").lacks("Move to")
+
+	preview := person.await(person.send(retention), "would move 1 version to the trash. Purging them would free 24 KiB")
+	asked := person.open(preview.link("Move to the trash…"), "@shop/retry 1.1.0")
+	person.post("/ui/r/main/npm/apply-retention").Want(http.StatusNotFound)
+	Equal(t, "versions", r.Stored(t, "main/npm")[0], 4)
+	person.await(person.send(asked.posts()[0]), "Moved 1 version")
+	Equal(t, "versions", r.Stored(t, "main/npm")[0], 3)
+}
+
+func TestUsage(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	stock(t, r)
+	backdate(t, r)
+	Must(r.Admin.Namespaces.SetLabels(t.Context(), &v1.SetLabelsRequest{Namespace: "main", Labels: []*v1.Label{{Key: "centre", Value: "=1+1"}}}))(t)
+	ago := func(days int) string { return time.Now().UTC().AddDate(0, 0, -days).Format(time.DateOnly) }
+	person := signIn(t, r, r.Token(t, "person", "reader:main"))
+	person.open("/ui/n/main/usage?wait=1", "Of that in the trash 24 KiB", "62% of 4.0 MiB", ago(20)+": 400 KiB", ago(10)+": no figure", ago(21)+": 0 B",
+		"Freed if purged shop/checkout main/oci")
+
+	report := person.get("/ui/n/main/usage.csv?daily=on&from="+ago(3)+"&to="+ago(1)).Want(http.StatusOK, "'=1+1")
+	Equal(t, "the report", string(report.Body), NewShell(t, r).Run("stowage", "usage", "report", "main", "--csv", "--daily", "--from", ago(3), "--to", ago(1)))
+}
+
+func TestUsageDoesNotWaitForSlowFigures(t *testing.T) {
+	t.Parallel()
+	clock := clockwork.NewFakeClockAt(time.Now())
+	r := Start(t, Options{Clock: clock})
+	person := signIn(t, r, AdminToken)
+	defer Hold(t, r.DatabaseURL(), "LOCK TABLE files")()
+	replies := make(chan Reply)
+	go func() { replies <- person.get("/ui/n/main/usage") }()
+	for {
+		select {
+		case reply := <-replies:
+			parse(t, reply.Want(http.StatusOK)).has("Stored 0 B", "Measure and wait").lacks("has no packages")
+			return
+		case <-time.Tick(10 * time.Millisecond):
+			clock.Advance(time.Second)
+		}
+	}
+}
+
+func TestAdmission(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	storm(t, r)
+	signIn(t, r, AdminToken).open("/ui/admission", "with the profile calm-1", "store 1 of", "nightly main store 1 0", "queue timeout 1", "nightly main maven upload", "OPS-12")
+}

@@ -1,0 +1,129 @@
+// Package setup writes the configuration that points a client at a repository,
+// for the console and for the command line.
+package setup
+
+import (
+	"cmp"
+	"embed"
+	"encoding/base64"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/template"
+
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+)
+
+// Placeholder is the token of a configuration that its reader completes.
+const Placeholder = "YOUR_TOKEN"
+
+// Tool is a client that has a configuration.
+type Tool struct {
+	// Name is the word on the command line.
+	Name, Title string
+	Format      v1.Format
+	// NeedsToken says that the configuration is only about the credential.
+	NeedsToken bool
+}
+
+// Tools has the most usual of each format first.
+var Tools = []Tool{
+	{Name: "npm", Title: "npm, pnpm, Yarn 1 and bun", Format: v1.Format_FORMAT_NPM},
+	{Name: "yarn", Title: "Yarn 2 and later", Format: v1.Format_FORMAT_NPM},
+	{Name: "maven", Title: "Maven", Format: v1.Format_FORMAT_MAVEN},
+	{Name: "gradle", Title: "Gradle", Format: v1.Format_FORMAT_MAVEN},
+	{Name: "docker", Title: "Docker", Format: v1.Format_FORMAT_OCI},
+	{Name: "containerd", Title: "containerd", Format: v1.Format_FORMAT_OCI},
+	{Name: "kubernetes", Title: "Kubernetes", Format: v1.Format_FORMAT_OCI, NeedsToken: true},
+	{Name: "curl", Title: "curl", Format: v1.Format_FORMAT_GENERIC},
+}
+
+var routes = map[v1.Format]string{
+	v1.Format_FORMAT_NPM: "/npm/", v1.Format_FORMAT_MAVEN: "/maven/", v1.Format_FORMAT_OCI: "/v2/", v1.Format_FORMAT_GENERIC: "/generic/",
+}
+
+//go:embed *.tmpl
+var files embed.FS
+
+var templates = template.Must(template.New("").Funcs(template.FuncMap{
+	"shell":      ShellWord,
+	"quote":      strconv.Quote,
+	"trimSuffix": strings.TrimSuffix,
+	"groovy":     GroovyString,
+	"npmrc": func(text string) string {
+		if plainWord.MatchString(text) {
+			return text
+		}
+		return strconv.Quote(text)
+	},
+}).ParseFS(files, "*.tmpl"))
+
+// Target is a repository as one user reaches it.
+type Target struct {
+	Repository string `json:"repository"`
+	// URL is the repository's, with a trailing slash.
+	URL   string `json:"url"`
+	Host  string `json:"host"`
+	User  string `json:"user,omitempty"`
+	Token string `json:"token,omitempty"`
+
+	// Scope is "@SCOPE:", for npm to send only that scope here.
+	Scope     string `json:"-"`
+	Port      string `json:"-"`
+	PlainHTTP bool   `json:"-"`
+	Loopback  bool   `json:"-"`
+}
+
+// NewTarget takes the registry's URL with no trailing slash.
+func NewTarget(registry string, repository *v1.Repository) (Target, error) {
+	base, err := url.Parse(registry)
+	if err != nil {
+		return Target{}, err
+	}
+	return Target{
+		Repository: repository.GetName(), URL: registry + routes[repository.GetFormat()] + repository.GetName() + "/",
+		Host: base.Host, Port: cmp.Or(base.Port(), "80"), PlainHTTP: base.Scheme == "http",
+		Loopback: base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback(),
+	}, nil
+}
+
+// SchemelessURL is how npm keys its credentials.
+func (t Target) SchemelessURL() string {
+	_, rest, _ := strings.Cut(t.URL, ":")
+	return rest
+}
+
+// Hostname is the host without its port.
+func (t Target) Hostname() string { return (&url.URL{Host: t.Host}).Hostname() }
+
+// Basic is the token as HTTP Basic credentials.
+func (t Target) Basic() string {
+	if t.Token == Placeholder {
+		return "BASE64_OF_" + t.User + ":" + Placeholder
+	}
+	return base64.StdEncoding.EncodeToString([]byte(t.User + ":" + t.Token))
+}
+
+// Text returns the tool's configuration.
+func (t Tool) Text(target Target) (string, error) {
+	var text strings.Builder
+	err := templates.ExecuteTemplate(&text, t.Name+".tmpl", target)
+	return text.String(), err
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// ShellWord quotes text for a POSIX shell, where it needs that.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// GroovyString quotes text for a Gradle script.
+func GroovyString(text string) string {
+	return "'" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(text) + "'"
+}

@@ -1,0 +1,103 @@
+package console
+
+import (
+	"context"
+	"strings"
+
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+)
+
+func (v *visit) trash(ctx context.Context) error {
+	listed, err := v.Backend.Lifecycle.ListTrash(ctx, &v1.ListTrashRequest{Scope: v.scope, PageSize: pageSize, PageToken: v.field(pageField)})
+	if err != nil {
+		return err
+	}
+	return v.show(v.scopeFrame("Trash"), trashPage(v, listed))
+}
+
+func describeTrashed(item *v1.TrashItem) (kind, name string) {
+	name = short(strings.TrimSpace(item.GetPackage() + " " + item.GetVersion() + " " + item.GetBuild()))
+	switch {
+	case item.GetBuild() != "":
+		return "build", name
+	case item.GetVersion() != "":
+		return "version", name
+	case item.GetPackage() != "":
+		return "package", name
+	default:
+		return "repository", item.GetRepository()
+	}
+}
+
+func (v *visit) restoreLink(item *v1.TrashItem) string {
+	return v.to(v.scope, "restore", "repository", item.GetRepository(), "name", item.GetPackage(), "version", item.GetVersion(), "build", item.GetBuild())
+}
+
+func (v *visit) restore(ctx context.Context) error {
+	repository, pkg, version := v.field("repository"), v.field("name"), v.field("version")
+	if pkg == "" {
+		return v.restoreRepository(ctx, repository)
+	}
+	request := &v1.RestorePackageRequest{Repository: repository, Package: pkg, Build: v.field("build")}
+	if version != "" {
+		request.Versions = []string{version}
+	}
+	if _, err := v.Backend.Lifecycle.RestorePackage(ctx, request); err != nil {
+		return v.refuse(ctx, err, (*visit).trash)
+	}
+	if version == "" {
+		return v.redirect(v.to(repository, "versions", "name", pkg, noticeField, restored))
+	}
+	return v.redirect(v.to(repository, "package", "name", pkg, "version", version, noticeField, restored))
+}
+
+func (v *visit) restoreRepository(ctx context.Context, repository string) error {
+	newName := v.typed("new_name")
+	_, err := v.Backend.Lifecycle.RestoreRepository(ctx, &v1.RestoreRepositoryRequest{Repository: repository, NewName: newName})
+	switch {
+	case err == nil && newName != "":
+		return v.redirect(v.to(namespaceOf(repository)+"/"+newName, "", noticeField, restored))
+	case err == nil:
+		return v.redirect(v.to(repository, "", noticeField, restored))
+	case newName != "" || reasonOf(err) == v1.ErrorReason_ERROR_REASON_ALREADY_EXISTS:
+		return v.refuse(ctx, err, func(v *visit, _ context.Context) error {
+			return v.show(frame{title: "Restore " + repository, trail: v.trailTo(v.scope), narrow: true}, renamePage(v))
+		})
+	default:
+		return v.refuse(ctx, err, (*visit).trash)
+	}
+}
+
+func (v *visit) askEmptyTrash(ctx context.Context) error {
+	listed, err := v.Backend.Lifecycle.ListTrash(ctx, &v1.ListTrashRequest{Scope: v.scope, PageSize: maxCounted})
+	if err != nil {
+		return err
+	}
+	if len(listed.GetItems()) == 0 {
+		return v.redirect(v.to(v.scope, "trash"))
+	}
+	var removes []string
+	for _, item := range listed.GetItems() {
+		kind, name := describeTrashed(item)
+		if v.repository == nil && item.GetPackage() != "" {
+			name += " in " + item.GetRepository()
+		}
+		removes = append(removes, "The "+kind+" "+name)
+	}
+	return v.ask(question{
+		title: "Empty the trash of " + v.scope + "?", verb: "Empty the trash", lead: "This removes for good:",
+		removes: someOf(removes, listed.GetNextPageToken() != ""), after: "Nothing can bring these back but a backup.",
+		action: v.here(), back: v.to(v.scope, "trash"), retype: true,
+	})
+}
+
+func (v *visit) emptyTrash(ctx context.Context) error {
+	if err := v.checkRetyped(); err != nil {
+		return v.refuse(ctx, err, (*visit).askEmptyTrash)
+	}
+	started, err := v.Backend.Lifecycle.EmptyTrash(ctx, &v1.EmptyTrashRequest{Scope: v.scope})
+	if err != nil {
+		return err
+	}
+	return v.redirect(v.to(v.scope, "task", "id", started.GetTask().GetId()))
+}
