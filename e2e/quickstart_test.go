@@ -1,6 +1,10 @@
 package e2e
 
 import (
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,6 +44,20 @@ func awaitFirstUpstreamCheck(t *testing.T, home string) {
 	})
 }
 
+// signInTo returns the console's list of npm packages.
+func signInTo(t *testing.T, console, token string) string {
+	t.Helper()
+	browser := &http.Client{Jar: Must(cookiejar.New(nil))(t)}
+	defer browser.CloseIdleConnections()
+	form := url.Values{"token": {token}, "next": {"/ui/r/main/npm"}}
+	request := Must(http.NewRequestWithContext(t.Context(), http.MethodPost, console+"sign-in", strings.NewReader(form.Encode())))(t)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := browser.Do(request)
+	Check(t, err)
+	defer response.Body.Close()
+	return string(Must(io.ReadAll(response.Body))(t))
+}
+
 func TestTheQuickStart(t *testing.T) {
 	t.Parallel()
 	Program(t, "make", "apt-get install make")
@@ -67,8 +85,14 @@ func TestTheQuickStart(t *testing.T) {
 	server := ServeCommand(t, run)
 	awaitFirstUpstreamCheck(t, shell.Home)
 
-	scratch := t.TempDir()
-	printed := runScript(shell, strings.ReplaceAll(strings.Join(blocks[1:], ""), " /tmp/", " "+scratch+"/"))
+	npmrc := filepath.Join(t.TempDir(), "npmrc") // The clone's may be for a real registry.
+	follow := func(blocks ...string) string {
+		return runScript(shell, strings.ReplaceAll(strings.Join(blocks, ""), "bin/npmrc", npmrc))
+	}
+	printed := follow(blocks[1])
+	if commands := 1 + strings.Count(blocks[1], "\n"); commands > 5 {
+		t.Errorf("a first package takes %d commands", commands)
+	}
 
 	wantText := func(what, got, want string) {
 		t.Helper()
@@ -77,8 +101,13 @@ func TestTheQuickStart(t *testing.T) {
 		}
 	}
 	wantText("the output", printed, "+ hello@1.0.0")
+	wantText("the output", printed, server.URL+"/ui/ ")
+	words := strings.Fields(printed)
+	wantText("the console", signInTo(t, server.URL+"/ui/", words[len(words)-1]), "hello")
+
+	follow(blocks[2:]...)
 	wantText("the list of versions", runScript(shell, "stowage version list main/npm hello"), "1.0.0")
 	wantText("the list of repositories", runScript(shell, "stowage repo list"), "payments/images")
-	wantText(".npmrc", string(Must(os.ReadFile(filepath.Join(scratch, "hello/.npmrc")))(t)), "registry="+server.URL+"/npm/main/all/")
+	wantText(".npmrc", string(Must(os.ReadFile(npmrc))(t)), "registry="+server.URL+"/npm/main/all/")
 	Equal(t, "requests for the outside", len(proxy.Requests("")), 0)
 }
