@@ -11,6 +11,7 @@ import (
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/extension"
 	markup "github.com/yuin/goldmark/renderer/html"
+	mdtext "github.com/yuin/goldmark/text"
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 
@@ -23,6 +24,8 @@ const (
 	maxLineBytes = 2 << 10
 	// parsedPerByte is about the most that a byte of Markdown takes while it is rendered.
 	parsedPerByte = 300
+	// maxGrowth is how many times its length a README may repeat before it is shown as plain text.
+	maxGrowth = 16
 )
 
 // readme is empty for a version that has none.
@@ -65,19 +68,34 @@ func renderReadme(text string, lease *web.Lease) (readme, error) {
 	if strings.TrimSpace(text) == "" {
 		return readme{}, nil
 	}
-	var unsafe bytes.Buffer
 	if err := lease.Grow(len(text) * parsedPerByte); err != nil {
 		return readme{}, err
 	}
-	if err := markdown.Convert(breakLongLines(text), &unsafe); err != nil {
-		return readme{}, err
+	unsafe, ok := toHTML(breakLongLines(text))
+	if !ok {
+		unsafe = "<pre>" + html.EscapeString(text) + "</pre>"
 	}
-	tidied, err := tidy(anyTag.ReplaceAllStringFunc(unsafe.String(), escapeUnknownTag))
-	if err != nil { // It nests too deep.
-		tidied = "<pre>" + html.EscapeString(text) + "</pre>"
-	}
-	rendered.safeHTML = sanitizer.Sanitize(tidied)
+	rendered.safeHTML = sanitizer.Sanitize(unsafe)
 	return rendered, nil
+}
+
+// toHTML declines Markdown that would grow too much, or that nests too deep.
+func toHTML(source []byte) (unsafe string, ok bool) {
+	limit := maxGrowth * max(len(source), maxLineBytes)
+	if tableGrowth(string(source)) > limit {
+		return "", false
+	}
+	var rendered bytes.Buffer
+	document := markdown.Parser().Parse(mdtext.NewReader(source))
+	if linkGrowth(document) > limit || markdown.Renderer().Render(&rendered, source, document) != nil {
+		return "", false
+	}
+	fragment := anyTag.ReplaceAllStringFunc(rendered.String(), escapeUnknownTag)
+	if reopenGrowth(fragment) > limit {
+		return "", false
+	}
+	unsafe, err := tidy(fragment)
+	return unsafe, err == nil
 }
 
 // breakLongLines breaks at a space where there is one, which leaves a paragraph as it was.

@@ -1,6 +1,8 @@
 package console
 
 import (
+	"fmt"
+	"html"
 	"strings"
 	"testing"
 
@@ -31,6 +33,37 @@ func TestRenderReadme(t *testing.T) {
 		if err != nil || strings.TrimSpace(got.safeHTML) != want {
 			t.Errorf("%.80q: got %.200q and %v, want %.200q", text, got.safeHTML, err, want)
 		}
+	}
+}
+
+func TestAReadmeThatWouldMultiplyIsShownAsText(t *testing.T) {
+	var unclosed, closedInVain strings.Builder
+	for i := range 300 {
+		fmt.Fprintf(&unclosed, "<b x=%d>", i)
+		fmt.Fprintf(&closedInVain, "<b x=%d><table><td></b></table>\n", i)
+	}
+	address := "https://example.com/" + strings.Repeat("a", 2000)
+	for name, text := range map[string]string{
+		"padded rows":        strings.Repeat("|a", 1000) + "\n" + strings.Repeat("|-", 1000) + "\n" + strings.Repeat("x\n", 100),
+		"rows of odd spaces": strings.Repeat("|a", 1000) + "\n" + strings.Repeat("|-", 1000) + "\n" + strings.Repeat("\u00a0\n", 100),
+		"links":              "[a]: " + address + "\n\n" + strings.Repeat("[a] ", 400),
+		"images":             "[a]: " + address + "\n\n" + strings.Repeat("![a] ", 400),
+		"an unclosed link":   `<p><a href="` + address + "\">\n" + strings.Repeat("<p>x\n", 400),
+		"unclosed elements":  "<p>" + unclosed.String() + "\n" + strings.Repeat("<p>x\n", 400),
+		"ignored end tags":   "<div>" + closedInVain.String() + "</div>\n" + strings.Repeat("<p>x\n", 400),
+	} {
+		got, err := renderReadme(text, web.NewBudget(1<<30).Lease())
+		if want := "<pre>" + html.EscapeString(text) + "</pre>"; err != nil || got.safeHTML != want {
+			t.Errorf("%s: %d bytes became %d and %v, want %d", name, len(text), len(got.safeHTML), err, len(want))
+		}
+	}
+}
+
+func TestOrdinaryRepetitionIsRendered(t *testing.T) {
+	text := "[a]: https://example.com/a/long/way/to/the/badge.svg\n\n<p><b>unclosed\n\n|a|b|c|\n|-|-|-|\n" + strings.Repeat("|[![a]][a]|**b**|\n", 500)
+	got, err := renderReadme(text, web.NewBudget(1<<30).Lease())
+	if cells := strings.Count(got.safeHTML, "<td>"); err != nil || cells != 1500 {
+		t.Errorf("got %d cells and %v, want 1500", cells, err)
 	}
 }
 
