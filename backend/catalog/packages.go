@@ -49,7 +49,8 @@ func (c *Catalog) ListPackages(ctx context.Context, repo *Repository, filter Pac
 	}
 	return c.db.Read.ListPackages(ctx, query.ListPackagesParams{
 		NamespaceID: repo.NamespaceID, RepositoryID: repo.ID, RequiredTag: repo.Policy.RequiredTag,
-		Prefix: filter.Prefix, Words: strings.Fields(filter.Query), After: after, MaxRows: limit,
+		AttachingKinds: []int32{int32(linkRefersTo), int32(linkAccompanies)},
+		Prefix:         filter.Prefix, Words: strings.Fields(filter.Query), After: after, MaxRows: limit,
 	})
 }
 

@@ -51,25 +51,31 @@ JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id AND v
      WHERE t.namespace_id = p.namespace_id AND t.package_id = p.id AND t.name = $1),
     (SELECT h.id FROM versions h
      WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
+       AND NOT EXISTS (SELECT FROM links l WHERE l.namespace_id = h.namespace_id AND l.package_id = h.package_id
+                       AND l.version_id = h.id AND l.kind = ANY ($2::integer[]) OFFSET 0)
+     ORDER BY h.sort_key DESC, h.id DESC LIMIT 1),
+    (SELECT h.id FROM versions h
+     WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
      ORDER BY h.sort_key DESC, h.id DESC LIMIT 1))
-WHERE p.namespace_id = $2 AND p.repository_id = $3
+WHERE p.namespace_id = $3 AND p.repository_id = $4
   AND p.deleted_at IS NULL AND v.deleted_at IS NULL
-  AND p.name > $4 AND p.name >= $5 AND p.name < $5 || chr(1114111)
-  AND NOT EXISTS (SELECT FROM unnest($6::text[]) word WHERE strpos(p.search_text, lower(word)) = 0 OFFSET 0)
+  AND p.name > $5 AND p.name >= $6 AND p.name < $6 || chr(1114111)
+  AND NOT EXISTS (SELECT FROM unnest($7::text[]) word WHERE strpos(p.search_text, lower(word)) = 0 OFFSET 0)
   AND NOT EXISTS (
-      SELECT FROM unnest($6::text[]) word
+      SELECT FROM unnest($7::text[]) word
       WHERE strpos(lower(concat_ws(' ', p.name, v.description, array_to_string(v.keywords, ' ')) COLLATE "default"), lower(word)) = 0)
-ORDER BY p.name LIMIT $7
+ORDER BY p.name LIMIT $8
 `
 
 type ListPackagesParams struct {
-	RequiredTag  string
-	NamespaceID  uuid.UUID
-	RepositoryID uuid.UUID
-	After        string
-	Prefix       string
-	Words        []string
-	MaxRows      int32
+	RequiredTag    string
+	AttachingKinds []int32
+	NamespaceID    uuid.UUID
+	RepositoryID   uuid.UUID
+	After          string
+	Prefix         string
+	Words          []string
+	MaxRows        int32
 }
 
 type ListPackagesRow struct {
@@ -83,9 +89,11 @@ type ListPackagesRow struct {
 	PublishedAt time.Time
 }
 
+// ListPackages prefers a version that is not about another, as a signature is.
 func (q *Queries) ListPackages(ctx context.Context, arg ListPackagesParams) ([]ListPackagesRow, error) {
 	rows, err := q.db.Query(ctx, listPackages,
 		arg.RequiredTag,
+		arg.AttachingKinds,
 		arg.NamespaceID,
 		arg.RepositoryID,
 		arg.After,

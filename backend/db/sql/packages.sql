@@ -20,12 +20,18 @@ RETURNING *;
 SELECT * FROM packages
 WHERE namespace_id = @namespace_id AND repository_id = @repository_id AND name = @name AND deleted_at IS NULL;
 
+-- ListPackages prefers a version that is not about another, as a signature is.
 -- name: ListPackages :many
 SELECT p.name AS package, v.name, v.alias, v.description, v.keywords, v.deprecation, v.publisher, v.published_at
 FROM packages p
 JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id AND v.id = coalesce(
     (SELECT t.version_id FROM tags t
      WHERE t.namespace_id = p.namespace_id AND t.package_id = p.id AND t.name = @required_tag),
+    (SELECT h.id FROM versions h
+     WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
+       AND NOT EXISTS (SELECT FROM links l WHERE l.namespace_id = h.namespace_id AND l.package_id = h.package_id
+                       AND l.version_id = h.id AND l.kind = ANY (@attaching_kinds::integer[]) OFFSET 0)
+     ORDER BY h.sort_key DESC, h.id DESC LIMIT 1),
     (SELECT h.id FROM versions h
      WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
      ORDER BY h.sort_key DESC, h.id DESC LIMIT 1))

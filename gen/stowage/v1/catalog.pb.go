@@ -1320,7 +1320,8 @@ func (x *ListPackagesResponse) GetNextPageToken() string {
 type PackageSummary struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The version with the required tag, or else the highest.
+	// The version with the required tag, or else the highest. One that is attached to
+	// another, as a signature is, comes last.
 	Newest        *Version `protobuf:"bytes,2,opt,name=newest,proto3" json:"newest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
