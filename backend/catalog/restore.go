@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/audit"
@@ -16,9 +17,9 @@ import (
 	"github.com/stowage-registry/stowage/backend/names"
 )
 
-// RestoreRepository brings back the last deleted repository of a name, perhaps
-// under another, and returns how many versions came with it.
-func (c *Catalog) RestoreRepository(ctx context.Context, name, as names.Scope) (versions int64, err error) {
+// RestoreRepository brings back a deleted repository, perhaps under another name, and
+// returns how many versions came with it. With no deletedAt it takes the last of its name.
+func (c *Catalog) RestoreRepository(ctx context.Context, name, as names.Scope, deletedAt *time.Time) (versions int64, err error) {
 	var scope accounting.Scope
 	defer c.repositoryEpoch.Advance()
 	err = c.db.Transact(ctx, func(tx *db.Tx) error {
@@ -27,7 +28,7 @@ func (c *Catalog) RestoreRepository(ctx context.Context, name, as names.Scope) (
 			return namespaceError(err, name.Namespace)
 		}
 		scope.Namespace = namespace.ID
-		scope.ID, err = tx.FindTrashedRepository(ctx, query.FindTrashedRepositoryParams{NamespaceID: namespace.ID, Name: name.Repository})
+		scope.ID, err = tx.FindTrashedRepository(ctx, query.FindTrashedRepositoryParams{NamespaceID: namespace.ID, Name: name.Repository, DeletedAt: deletedAt})
 		if err == nil {
 			err = tx.Own(ctx, db.LockRepository, scope.ID)
 		}

@@ -45,7 +45,7 @@ type Spec struct {
 
 // options are stored with a task, so their JSON names never change.
 type options struct {
-	// Cutoff is when the trash was asked to be emptied.
+	// Cutoff is the time of the last delete that emptying the trash purges.
 	Cutoff    time.Time `json:"cutoff,omitzero"`
 	SkipGrace bool      `json:"skip_grace,omitzero"`
 	Deep      bool      `json:"deep,omitzero"`
@@ -61,9 +61,13 @@ type Task struct {
 	Counts *v1.TaskCounts
 }
 
-// EmptyTrash starts to purge what is in the trash now.
-func (s *Service) EmptyTrash(ctx context.Context, scope names.Scope, extent catalog.Extent) (Task, error) {
-	return s.start(ctx, Spec{KindEmptyTrash, scope, extent, options{Cutoff: s.Clock.Now()}}, audit.TrashEmpty, "")
+// EmptyTrash starts to purge what is in the trash now, or only what went there by until.
+func (s *Service) EmptyTrash(ctx context.Context, scope names.Scope, extent catalog.Extent, until *time.Time) (Task, error) {
+	cutoff := s.Clock.Now()
+	if until != nil && until.Before(cutoff) {
+		cutoff = *until
+	}
+	return s.start(ctx, Spec{KindEmptyTrash, scope, extent, options{Cutoff: cutoff}}, audit.TrashEmpty, "")
 }
 
 // Collect starts a whole garbage collection.

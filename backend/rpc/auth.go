@@ -3,7 +3,6 @@ package rpc
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -109,11 +108,4 @@ func tokenProto(token auth.Token) *v1.Token {
 		Id: row.ID.String(), Principal: token.Principal, Description: row.Description, CreateTime: timestamppb.New(row.CreatedAt),
 		ExpireTime: optionalTime(row.ExpiresAt), RevokeTime: optionalTime(row.RevokedAt), LastUseTime: optionalTime(row.LastUsedAt),
 	}
-}
-
-func optionalTime(at *time.Time) *timestamppb.Timestamp {
-	if at == nil {
-		return nil
-	}
-	return timestamppb.New(*at)
 }

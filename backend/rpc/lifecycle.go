@@ -81,8 +81,12 @@ func (s lifecycleService) RestoreRepository(ctx context.Context, request *v1.Res
 	if err != nil {
 		return nil, err
 	}
+	deletedAt, err := givenTime("delete_time", request.GetDeleteTime())
+	if err != nil {
+		return nil, err
+	}
 	defer s.Auth.Forget()
-	versions, err := s.Catalog.RestoreRepository(ctx, name, as)
+	versions, err := s.Catalog.RestoreRepository(ctx, name, as, deletedAt)
 	return &v1.RestoreRepositoryResponse{RestoredVersions: versions}, err
 }
 
@@ -92,12 +96,16 @@ func (s lifecycleService) RestorePackage(ctx context.Context, request *v1.Restor
 	return &v1.RestorePackageResponse{RestoredVersions: versions}, err
 }
 
-func (s lifecycleService) EmptyTrash(ctx context.Context, _ *v1.EmptyTrashRequest) (*v1.EmptyTrashResponse, error) {
+func (s lifecycleService) EmptyTrash(ctx context.Context, request *v1.EmptyTrashRequest) (*v1.EmptyTrashResponse, error) {
+	until, err := givenTime("last_delete_time", request.GetLastDeleteTime())
+	if err != nil {
+		return nil, err
+	}
 	extent, err := s.trashExtent(ctx)
 	if err != nil {
 		return nil, err
 	}
-	task, err := s.Lifecycle.EmptyTrash(ctx, callOf(ctx).scope, extent)
+	task, err := s.Lifecycle.EmptyTrash(ctx, callOf(ctx).scope, extent, until)
 	return &v1.EmptyTrashResponse{Task: taskProto(task)}, err
 }
 

@@ -74,11 +74,12 @@ func parseVersionSpec(c *call, given *v1.VersionSpec) (*catalog.VersionSpec, err
 	if given.GetPublisher() == "" && given.GetPublishTime() == nil {
 		return spec, nil
 	}
-	if at := given.GetPublishTime(); at != nil {
-		if !at.IsValid() {
-			return nil, fault.New(fault.InvalidArgument, "publish_time is out of range")
-		}
-		spec.PublishedAt = at.AsTime()
+	at, err := givenTime("publish_time", given.GetPublishTime())
+	if err != nil {
+		return nil, err
+	}
+	if at != nil {
+		spec.PublishedAt = *at
 	}
 	if isCached {
 		return spec, nil

@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -112,7 +113,7 @@ func TestSigningInLeadsOnlyToTheConsole(t *testing.T) {
 		"https://example.com/": "/ui/", "//example.com/ui/tokens": "/ui/tokens", `/\example.com`: "/ui/", "/ui/../generic/a/b": "/ui/",
 		"/ui/%2e%2e/npm": "/ui/", `/ui/\..\npm`: "/ui/%5C..%5Cnpm", "javascript:alert(1)": "/ui/",
 	} {
-		Equal(t, next, stranger.send("/ui/sign-in", "token", AdminToken, "next", next), want)
+		Equal(t, next, stranger.send("/ui/sign-in?next="+url.QueryEscape(next), "token", AdminToken), want)
 	}
 }
 

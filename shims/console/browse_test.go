@@ -33,6 +33,8 @@ func TestWhatEachFormatShows(t *testing.T) {
 			"Signature application/vnd.cncf.notary.signature", "Attestation cosign", "org.opencontainers.image.revision 4f1c9e2")
 		person.open(index.link("linux/arm64"), "Platform linux/arm64", Digest(Bytes("basearm64", 900<<10)), "900 KiB", "shop/checkout@sha256:", "Nothing is attached")
 		person.open(index.link("Signature"), "Attached to", "oras pull")
+		person.open("/ui/search?q=service", "shop/checkout main/oci The checkout service")
+		person.open(index.link("linux/arm64")+"&tag=planted", "shop/checkout@sha256:").lacks("planted")
 		charts := image{t, r, "chart"}
 		charts.push("1.0.0_b1", ocispec.Manifest{Config: charts.blob("application/vnd.cncf.helm.config.v1+json", []byte("{}"))})
 		person.open("/ui/r/main/oci/package?name=chart", "helm pull oci://"+r.Host()+"/main/oci/chart --version=1.0.0+b1")

@@ -32,8 +32,34 @@ func someOf(names []string, more bool) []string {
 	}
 }
 
+// hereAtRevision is where the answer to a question about a package goes. Call it before
+// reading what the question lists, so that nothing goes that was not shown.
+func (v *visit) hereAtRevision(ctx context.Context) (string, error) {
+	found, err := v.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: v.scope, Package: v.field("name"), Fresh: true})
+	return v.here("revision", strconv.FormatInt(found.GetPackage().GetRevision(), 10)), err
+}
+
+// removeAsAsked asks again if the package has changed.
+func (v *visit) removeAsAsked(ctx context.Context, ask action, remove func(revision int64) error) error {
+	revision, err := strconv.ParseInt(v.field("revision"), 10, 64)
+	if err != nil || revision <= 0 {
+		return ask(v, ctx)
+	}
+	if err = remove(revision); reasonOf(err) == v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE {
+		err = web.Invalid(reasonOf(err), "the package has changed since you were asked, and nothing was removed; this is what would go now")
+	}
+	if err != nil {
+		return v.refuse(ctx, err, ask)
+	}
+	return v.redirect(v.to(v.scope, "trash", noticeField, trashed))
+}
+
 func (v *visit) askDeleteVersion(ctx context.Context) error {
 	pkg := v.field("name")
+	answer, err := v.hereAtRevision(ctx)
+	if err != nil {
+		return err
+	}
 	version, err := v.getVersion(ctx, pkg, v.field("version"))
 	if err != nil {
 		return err
@@ -51,22 +77,22 @@ func (v *visit) askDeleteVersion(ctx context.Context) error {
 	return v.ask(question{
 		title: "Delete " + pkg + " " + short(version.GetName()) + "?", verb: "Delete version",
 		lead:    fmt.Sprintf("Clients will no longer find this version, which has had %s. This removes:", count(version.GetDownloadsCount(), "download")),
-		removes: someOf(removes, false), after: undoable, action: v.here(), back: v.toVersion(v.scope, pkg, version.GetName()),
+		removes: someOf(removes, false), after: undoable, action: answer, back: v.toVersion(v.scope, pkg, version.GetName()),
 	})
 }
 
 func (v *visit) deleteVersion(ctx context.Context) error {
-	_, err := v.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{Repository: v.scope, Package: v.field("name"), Versions: []string{v.field("version")}})
-	if err != nil {
-		return v.refuse(ctx, err, (*visit).askDeleteVersion)
-	}
-	return v.redirect(v.to(v.scope, "trash", noticeField, trashed))
+	return v.removeAsAsked(ctx, (*visit).askDeleteVersion, func(revision int64) error {
+		_, err := v.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{
+			Repository: v.scope, Package: v.field("name"), Versions: []string{v.field("version")}, ExpectedRevision: revision,
+		})
+		return err
+	})
 }
 
-// askDeletePackage puts the revision into the answer, so that nothing goes that was not shown.
 func (v *visit) askDeletePackage(ctx context.Context) error {
 	pkg := v.field("name")
-	found, err := v.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: v.scope, Package: pkg, Fresh: true})
+	answer, err := v.hereAtRevision(ctx)
 	if err != nil {
 		return err
 	}
@@ -81,23 +107,15 @@ func (v *visit) askDeletePackage(ctx context.Context) error {
 	return v.ask(question{
 		title: "Delete " + pkg + "?", verb: "Delete package", lead: "This removes the package with its tags and all its versions:",
 		removes: someOf(versions, listed.GetNextPageToken() != ""), after: undoable,
-		action: v.here("revision", strconv.FormatInt(found.GetPackage().GetRevision(), 10)), back: v.to(v.scope, "versions", "name", pkg),
+		action: answer, back: v.to(v.scope, "versions", "name", pkg),
 	})
 }
 
 func (v *visit) deletePackage(ctx context.Context) error {
-	revision, err := strconv.ParseInt(v.field("revision"), 10, 64)
-	if err != nil || revision <= 0 {
-		return v.askDeletePackage(ctx)
-	}
-	_, err = v.Backend.Catalog.DeletePackage(ctx, &v1.DeletePackageRequest{Repository: v.scope, Package: v.field("name"), ExpectedRevision: revision})
-	if reasonOf(err) == v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE {
-		err = web.Invalid(reasonOf(err), "the package has changed since you were asked, and nothing was removed; this is what it holds now")
-	}
-	if err != nil {
-		return v.refuse(ctx, err, (*visit).askDeletePackage)
-	}
-	return v.redirect(v.to(v.scope, "trash", noticeField, trashed))
+	return v.removeAsAsked(ctx, (*visit).askDeletePackage, func(revision int64) error {
+		_, err := v.Backend.Catalog.DeletePackage(ctx, &v1.DeletePackageRequest{Repository: v.scope, Package: v.field("name"), ExpectedRevision: revision})
+		return err
+	})
 }
 
 func (v *visit) askDeleteRepository(ctx context.Context) error {

@@ -37,7 +37,7 @@ func (v *visit) shown(in input) string {
 	case in.secret:
 		return ""
 	case v.r.Method == http.MethodPost:
-		return v.field(in.name)
+		return v.entered(in.name)
 	default:
 		return in.value
 	}
@@ -45,7 +45,7 @@ func (v *visit) shown(in input) string {
 
 func (v *visit) isOn(in input, stored bool) bool {
 	if v.r.Method == http.MethodPost {
-		return v.field(in.name) != ""
+		return v.entered(in.name) != ""
 	}
 	return stored
 }
@@ -60,11 +60,11 @@ func (f *form) complain(name, wanted string) {
 	f.err = cmp.Or(f.err, error(web.Refuse(http.StatusBadRequest, "%.60q is not %s", f.typed(name), wanted)))
 }
 
-func (f *form) checked(name string) bool { return f.field(name) != "" }
+func (f *form) checked(name string) bool { return f.entered(name) != "" }
 
 // lines returns the lines that are not blank.
 func (f *form) lines(name string) (lines []string) {
-	for line := range strings.Lines(f.field(name)) {
+	for line := range strings.Lines(f.entered(name)) {
 		if line = strings.TrimSpace(line); line != "" {
 			lines = append(lines, line)
 		}
@@ -113,7 +113,7 @@ func (f *form) count(name string) int32 {
 
 // chosen reads a choice whose values are the names of an enum.
 func chosen[Enum ~int32](f *form, name string, values map[string]int32) Enum {
-	value, known := values[f.field(name)]
+	value, known := values[f.entered(name)]
 	if !known {
 		f.complain(name, "one of the choices for "+name)
 	}

@@ -24,7 +24,7 @@ func (v *visit) installLines(view versionView) ([]snippet, error) {
 	case v1.Format_FORMAT_MAVEN:
 		return mavenDependencies(view), nil
 	case v1.Format_FORMAT_OCI:
-		return []snippet{imagePull(target, view, v.field("tag"))}, nil
+		return []snippet{imagePull(target, view)}, nil
 	default:
 		return curlDownload(target, view, v.repository.GetPublic()), nil
 	}
@@ -59,8 +59,8 @@ func mavenDependencies(view versionView) []snippet {
 	}
 }
 
-func imagePull(target setup.Target, view versionView, askedTag string) snippet {
-	image, tag := target.Host+"/"+target.Repository+"/"+view.pkg, cmp.Or(askedTag, pullTag(view.Version))
+func imagePull(target setup.Target, view versionView) snippet {
+	image, tag := target.Host+"/"+target.Repository+"/"+view.pkg, cmp.Or(view.foundByTag, pullTag(view.Version))
 	reference := image + "@" + view.GetName()
 	if tag != "" {
 		reference = image + ":" + tag

@@ -4,11 +4,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-
 	"time"
 
 	"github.com/jonboulle/clockwork"
-
 	"google.golang.org/protobuf/encoding/protojson"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
@@ -35,6 +33,8 @@ func TestCreatingAndChangingRepositories(t *testing.T) {
 		}
 		person.send(create, npm("own", "HOSTED")...)
 		person.post(create, npm("own", "HOSTED")...).Want(http.StatusConflict, "exists")
+		person.send(person.open("/ui/r/team/own/settings?public=on").posts()[0])
+		Equal(t, "public by a link", get("team/own").GetPublic(), false)
 		person.send("/ui/r/team/own/settings", "public", "on", "denied", "0.*\r\n\r\n *-dev \r\n")
 		Equal(t, "public", get("team/own").GetPublic(), true)
 		Equal(t, "denied versions", get("team/own").GetPolicy().GetDeniedVersions(), []string{"0.*", "*-dev"})
@@ -76,7 +76,11 @@ func TestDeletingAsksFirstAndCanBeUndone(t *testing.T) {
 		person.open(person.send(trash.posts()[0]), "Restored.", "3.0.0")
 
 		index := person.open("/ui/r/main/oci/package?name=shop/checkout")
-		person.post(person.open(index.link("linux/amd64")).link("Delete version…")).Want(http.StatusConflict, "delete that first")
+		asked = person.open(person.open(index.link("linux/amd64")).link("Delete version…"))
+		person.post(asked.posts()[0]).Want(http.StatusConflict, "delete that first")
+		asked = person.open("/ui/r/main/npm/delete-version?name=money&version=0.4.2")
+		r.Do(t, http.MethodPut, "/npm/main/npm/-/package/money/dist-tags/stable", []byte(`"0.4.2"`)).Want(http.StatusOK)
+		person.post(asked.posts()[0]).Want(http.StatusConflict, "has changed", "Its tag stable")
 
 		person.open("/ui/r/main/npm/delete", "5 versions, and 144 KiB of files")
 		person.post("/ui/r/main/npm/delete", "retyped", "npm").Want(http.StatusBadRequest, "nothing was removed")
@@ -85,11 +89,30 @@ func TestDeletingAsksFirstAndCanBeUndone(t *testing.T) {
 		rename := parse(t, person.post(trash.posts()[0]).Want(http.StatusConflict, "under the name"))
 		person.open(person.send(rename.posts()[0], "new_name", "old"), "main/old", "@shop/retry")
 
-		person.open("/ui/n/main/empty-trash", "The version @shop/retry 1.0.0 in main/old")
-		person.post("/ui/n/main/empty-trash").Want(http.StatusBadRequest, "nothing was removed")
-		person.await(person.send("/ui/n/main/empty-trash", "retyped", "main"), "1 version purged, and 24 KiB freed")
+		asked = person.open("/ui/n/main/empty-trash", "The version @shop/retry 1.0.0 in main/old")
+		person.post(asked.posts()[0]).Want(http.StatusBadRequest, "nothing was removed")
+		person.send("/ui/r/main/maven/delete", "retyped", "main/maven")
+		person.await(person.send(asked.posts()[0], "retyped", "main"), "1 version purged, and 24 KiB freed")
+		trash = person.open("/ui/n/main/trash")
+		Equal(t, "what was deleted after the question", trash.rows(), []string{"main/maven"})
+		person.send(trash.posts()[0])
 		person.open("/ui/n/main/trash", "The trash is empty")
 	})
+}
+
+func TestTheChosenOneOfTwoDeletedRepositoriesComesBack(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	person := signIn(t, r, AdminToken)
+	for _, pkg := range []string{"older", "newer"} {
+		r.CreateRepository(t, &v1.CreateRepositoryRequest{Repository: "main/twin", Format: v1.Format_FORMAT_GENERIC})
+		publishFile(t, r, "main/twin", pkg, "1", "file", []byte(pkg))
+		person.send("/ui/r/main/twin/delete", "retyped", "main/twin")
+	}
+	restore := person.open("/ui/n/main/trash").posts()
+	Equal(t, "the second row", person.open(person.send(restore[1])).rows(), []string{"older"})
+	person.post(restore[1], "new_name", "again").Want(http.StatusNotFound, "not in the trash")
+	Equal(t, "the first row", person.open(person.send(restore[0], "new_name", "other")).rows(), []string{"newer"})
 }
 
 func TestRetentionIsPreviewedBeforeItIsApplied(t *testing.T) {

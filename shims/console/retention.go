@@ -57,7 +57,7 @@ func describeKeeping(rule *v1.RetentionRule) string {
 // previewRetention takes the form's rule, or with no target the saved ones.
 func (v *visit) previewRetention(ctx context.Context) error {
 	f, request := &form{visit: v}, &v1.PreviewRetentionRequest{Repository: v.scope}
-	if v.field("target") != "" {
+	if v.entered("target") != "" {
 		request.Policy = &v1.RetentionPolicy{Rules: []*v1.RetentionRule{{
 			Target: chosen[v1.RetentionTarget](f, "target", v1.RetentionTarget_value), Packages: f.lines("packages"),
 			KeepNewest: f.count("newest"), KeepUsedWithin: f.span("used"), KeepPublishedWithin: f.span("published"),

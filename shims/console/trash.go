@@ -3,9 +3,14 @@ package console
 import (
 	"context"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
+
+const deletedField = "deleted"
 
 func (v *visit) trash(ctx context.Context) error {
 	listed, err := v.Backend.Lifecycle.ListTrash(ctx, &v1.ListTrashRequest{Scope: v.scope, PageSize: pageSize, PageToken: v.field(pageField)})
@@ -30,7 +35,21 @@ func describeTrashed(item *v1.TrashItem) (kind, name string) {
 }
 
 func (v *visit) restoreLink(item *v1.TrashItem) string {
+	if item.GetPackage() == "" { // Several deleted repositories can have one name.
+		return v.to(v.scope, "restore", "repository", item.GetRepository(), deletedField, exactTime(item.GetDeleteTime()))
+	}
 	return v.to(v.scope, "restore", "repository", item.GetRepository(), "name", item.GetPackage(), "version", item.GetVersion(), "build", item.GetBuild())
+}
+
+func exactTime(at *timestamppb.Timestamp) string { return at.AsTime().Format(time.RFC3339Nano) }
+
+// deleteTime returns nil if the address has none.
+func (v *visit) deleteTime() *timestamppb.Timestamp {
+	at, err := time.Parse(time.RFC3339Nano, v.field(deletedField))
+	if err != nil {
+		return nil
+	}
+	return timestamppb.New(at)
 }
 
 func (v *visit) restore(ctx context.Context) error {
@@ -53,7 +72,7 @@ func (v *visit) restore(ctx context.Context) error {
 
 func (v *visit) restoreRepository(ctx context.Context, repository string) error {
 	newName := v.typed("new_name")
-	_, err := v.Backend.Lifecycle.RestoreRepository(ctx, &v1.RestoreRepositoryRequest{Repository: repository, NewName: newName})
+	_, err := v.Backend.Lifecycle.RestoreRepository(ctx, &v1.RestoreRepositoryRequest{Repository: repository, NewName: newName, DeleteTime: v.deleteTime()})
 	switch {
 	case err == nil && newName != "":
 		return v.redirect(v.to(namespaceOf(repository)+"/"+newName, "", noticeField, restored))
@@ -68,6 +87,7 @@ func (v *visit) restoreRepository(ctx context.Context, repository string) error 
 	}
 }
 
+// askEmptyTrash puts the time of the last delete into the answer, so that a later one is spared.
 func (v *visit) askEmptyTrash(ctx context.Context) error {
 	listed, err := v.Backend.Lifecycle.ListTrash(ctx, &v1.ListTrashRequest{Scope: v.scope, PageSize: maxCounted})
 	if err != nil {
@@ -87,7 +107,7 @@ func (v *visit) askEmptyTrash(ctx context.Context) error {
 	return v.ask(question{
 		title: "Empty the trash of " + v.scope + "?", verb: "Empty the trash", lead: "This removes for good:",
 		removes: someOf(removes, listed.GetNextPageToken() != ""), after: "Nothing can bring these back but a backup.",
-		action: v.here(), back: v.to(v.scope, "trash"), retype: true,
+		action: v.here(deletedField, exactTime(listed.GetItems()[0].GetDeleteTime())), back: v.to(v.scope, "trash"), retype: true,
 	})
 }
 
@@ -95,7 +115,10 @@ func (v *visit) emptyTrash(ctx context.Context) error {
 	if err := v.checkRetyped(); err != nil {
 		return v.refuse(ctx, err, (*visit).askEmptyTrash)
 	}
-	started, err := v.Backend.Lifecycle.EmptyTrash(ctx, &v1.EmptyTrashRequest{Scope: v.scope})
+	if v.deleteTime() == nil {
+		return v.askEmptyTrash(ctx)
+	}
+	started, err := v.Backend.Lifecycle.EmptyTrash(ctx, &v1.EmptyTrashRequest{Scope: v.scope, LastDeleteTime: v.deleteTime()})
 	if err != nil {
 		return err
 	}

@@ -21,9 +21,11 @@ import (
 type versionView struct {
 	pkg string
 	*v1.Version
-	install []snippet
-	readme  readme
-	files   filePage
+	// foundByTag is the tag in the address, if that is what led to the version.
+	foundByTag string
+	install    []snippet
+	readme     readme
+	files      filePage
 	// One of these is set for its format.
 	npm   *npmFacts
 	image *imageFacts
@@ -37,6 +39,9 @@ type filePage struct {
 
 func (v *visit) version(ctx context.Context) error {
 	view := versionView{pkg: v.field("name")}
+	if v.field("version") == "" {
+		view.foundByTag = v.field("tag")
+	}
 	var err error
 	if view.Version, err = v.chooseVersion(ctx, view.pkg); err != nil {
 		return err

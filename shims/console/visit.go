@@ -37,11 +37,19 @@ func (v *visit) begin(ctx context.Context) (context.Context, error) {
 	return v.identify(ctx)
 }
 
-// field returns a value of the form or the address exactly, as a name needs.
-func (v *visit) field(name string) string { return v.r.Form.Get(name) }
+// field returns a value of the address exactly, as a name needs.
+func (v *visit) field(name string) string { return v.r.URL.Query().Get(name) }
 
-// typed returns a value that a person has entered.
-func (v *visit) typed(name string) string { return strings.TrimSpace(v.field(name)) }
+// entered returns what a form's control held. For a change that is never in the address,
+// or a link could tick a box unseen.
+func (v *visit) entered(name string) string {
+	if v.r.Method == http.MethodPost {
+		return v.r.PostForm.Get(name)
+	}
+	return v.field(name)
+}
+
+func (v *visit) typed(name string) string { return strings.TrimSpace(v.entered(name)) }
 
 func (v *visit) origin() string { return web.Origin(v.r, v.ExternalURL) }
 
@@ -113,4 +121,4 @@ func reasonOf(err error) v1.ErrorReason {
 }
 
 // names are those that an error's message may start with.
-func (v *visit) names() []string { return []string{v.caller.GetName(), v.scope, v.field("name")} }
+func (v *visit) names() []string { return []string{v.caller.GetName(), v.scope, v.r.Form.Get("name")} }

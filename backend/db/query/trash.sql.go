@@ -61,17 +61,18 @@ func (q *Queries) CompanionsOfVersions(ctx context.Context, arg CompanionsOfVers
 
 const findTrashedRepository = `-- name: FindTrashedRepository :one
 SELECT id FROM repositories
-WHERE namespace_id = $1 AND name = $2 AND deleted_at IS NOT NULL AND purged_at IS NULL
+WHERE namespace_id = $1 AND name = $2 AND deleted_at = coalesce($3, deleted_at) AND purged_at IS NULL
 ORDER BY deleted_at DESC LIMIT 1
 `
 
 type FindTrashedRepositoryParams struct {
 	NamespaceID uuid.UUID
 	Name        string
+	DeletedAt   *time.Time
 }
 
 func (q *Queries) FindTrashedRepository(ctx context.Context, arg FindTrashedRepositoryParams) (uuid.UUID, error) {
-	row := q.db.QueryRow(ctx, findTrashedRepository, arg.NamespaceID, arg.Name)
+	row := q.db.QueryRow(ctx, findTrashedRepository, arg.NamespaceID, arg.Name, arg.DeletedAt)
 	var id uuid.UUID
 	err := row.Scan(&id)
 	return id, err

@@ -40,7 +40,7 @@ ORDER BY deleted_at DESC, package_id DESC, version_id DESC, key DESC LIMIT @max_
 
 -- name: FindTrashedRepository :one
 SELECT id FROM repositories
-WHERE namespace_id = @namespace_id AND name = @name AND deleted_at IS NOT NULL AND purged_at IS NULL
+WHERE namespace_id = @namespace_id AND name = @name AND deleted_at = coalesce(sqlc.narg(deleted_at), deleted_at) AND purged_at IS NULL
 ORDER BY deleted_at DESC LIMIT 1;
 
 -- name: RestoreRepository :one

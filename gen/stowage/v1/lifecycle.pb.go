@@ -949,7 +949,9 @@ type RestoreRepositoryRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
 	// Another name within the namespace, for when its own is taken.
-	NewName       string `protobuf:"bytes,2,opt,name=new_name,json=newName,proto3" json:"new_name,omitempty"`
+	NewName string `protobuf:"bytes,2,opt,name=new_name,json=newName,proto3" json:"new_name,omitempty"`
+	// Picks among several of one name, by TrashItem.delete_time. Unset means the last.
+	DeleteTime    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=delete_time,json=deleteTime,proto3" json:"delete_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -996,6 +998,13 @@ func (x *RestoreRepositoryRequest) GetNewName() string {
 		return x.NewName
 	}
 	return ""
+}
+
+func (x *RestoreRepositoryRequest) GetDeleteTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeleteTime
+	}
+	return nil
 }
 
 type RestoreRepositoryResponse struct {
@@ -1166,10 +1175,13 @@ func (x *RestorePackageResponse) GetRestoredVersions() int64 {
 }
 
 type EmptyTrashRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Scope         string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// Spares what was deleted after this. Give the first TrashItem.delete_time of a
+	// listing to purge no more than it showed.
+	LastDeleteTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_delete_time,json=lastDeleteTime,proto3" json:"last_delete_time,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *EmptyTrashRequest) Reset() {
@@ -1207,6 +1219,13 @@ func (x *EmptyTrashRequest) GetScope() string {
 		return x.Scope
 	}
 	return ""
+}
+
+func (x *EmptyTrashRequest) GetLastDeleteTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastDeleteTime
+	}
+	return nil
 }
 
 type EmptyTrashResponse struct {
@@ -2217,12 +2236,14 @@ const file_stowage_v1_lifecycle_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"h\n" +
 	"\x11ListTrashResponse\x12+\n" +
 	"\x05items\x18\x01 \x03(\v2\x15.stowage.v1.TrashItemR\x05items\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"U\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x92\x01\n" +
 	"\x18RestoreRepositoryRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12\x19\n" +
-	"\bnew_name\x18\x02 \x01(\tR\anewName\"H\n" +
+	"\bnew_name\x18\x02 \x01(\tR\anewName\x12;\n" +
+	"\vdelete_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"deleteTime\"H\n" +
 	"\x19RestoreRepositoryResponse\x12+\n" +
 	"\x11restored_versions\x18\x01 \x01(\x03R\x10restoredVersions\"\xa6\x01\n" +
 	"\x15RestorePackageRequest\x12\x1e\n" +
@@ -2234,9 +2255,10 @@ const file_stowage_v1_lifecycle_proto_rawDesc = "" +
 	"\fall_versions\x18\x04 \x01(\bR\vallVersions\x12\x14\n" +
 	"\x05build\x18\x05 \x01(\tR\x05build\"E\n" +
 	"\x16RestorePackageResponse\x12+\n" +
-	"\x11restored_versions\x18\x01 \x01(\x03R\x10restoredVersions\")\n" +
+	"\x11restored_versions\x18\x01 \x01(\x03R\x10restoredVersions\"o\n" +
 	"\x11EmptyTrashRequest\x12\x14\n" +
-	"\x05scope\x18\x01 \x01(\tR\x05scope\":\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12D\n" +
+	"\x10last_delete_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x0elastDeleteTime\":\n" +
 	"\x12EmptyTrashResponse\x12$\n" +
 	"\x04task\x18\x01 \x01(\v2\x10.stowage.v1.TaskR\x04task\"5\n" +
 	"\x13GetRetentionRequest\x12\x1e\n" +
@@ -2400,49 +2422,51 @@ var file_stowage_v1_lifecycle_proto_depIdxs = []int32{
 	36, // 9: stowage.v1.Task.create_time:type_name -> google.protobuf.Timestamp
 	36, // 10: stowage.v1.Task.finish_time:type_name -> google.protobuf.Timestamp
 	3,  // 11: stowage.v1.ListTrashResponse.items:type_name -> stowage.v1.TrashItem
-	8,  // 12: stowage.v1.EmptyTrashResponse.task:type_name -> stowage.v1.Task
-	4,  // 13: stowage.v1.GetRetentionResponse.policy:type_name -> stowage.v1.RetentionPolicy
-	36, // 14: stowage.v1.GetRetentionResponse.next_run_time:type_name -> google.protobuf.Timestamp
-	4,  // 15: stowage.v1.SetRetentionRequest.policy:type_name -> stowage.v1.RetentionPolicy
-	4,  // 16: stowage.v1.PreviewRetentionRequest.policy:type_name -> stowage.v1.RetentionPolicy
-	8,  // 17: stowage.v1.PreviewRetentionResponse.task:type_name -> stowage.v1.Task
-	8,  // 18: stowage.v1.ApplyRetentionResponse.task:type_name -> stowage.v1.Task
-	6,  // 19: stowage.v1.ListRetentionItemsResponse.items:type_name -> stowage.v1.RetentionItem
-	8,  // 20: stowage.v1.CollectGarbageResponse.task:type_name -> stowage.v1.Task
-	8,  // 21: stowage.v1.VerifyBlobsResponse.task:type_name -> stowage.v1.Task
-	7,  // 22: stowage.v1.ListDamagedFilesResponse.files:type_name -> stowage.v1.DamagedFile
-	8,  // 23: stowage.v1.GetTaskResponse.task:type_name -> stowage.v1.Task
-	10, // 24: stowage.v1.LifecycleService.ListTrash:input_type -> stowage.v1.ListTrashRequest
-	12, // 25: stowage.v1.LifecycleService.RestoreRepository:input_type -> stowage.v1.RestoreRepositoryRequest
-	14, // 26: stowage.v1.LifecycleService.RestorePackage:input_type -> stowage.v1.RestorePackageRequest
-	16, // 27: stowage.v1.LifecycleService.EmptyTrash:input_type -> stowage.v1.EmptyTrashRequest
-	18, // 28: stowage.v1.LifecycleService.GetRetention:input_type -> stowage.v1.GetRetentionRequest
-	20, // 29: stowage.v1.LifecycleService.SetRetention:input_type -> stowage.v1.SetRetentionRequest
-	22, // 30: stowage.v1.LifecycleService.PreviewRetention:input_type -> stowage.v1.PreviewRetentionRequest
-	24, // 31: stowage.v1.LifecycleService.ApplyRetention:input_type -> stowage.v1.ApplyRetentionRequest
-	26, // 32: stowage.v1.LifecycleService.ListRetentionItems:input_type -> stowage.v1.ListRetentionItemsRequest
-	28, // 33: stowage.v1.LifecycleService.CollectGarbage:input_type -> stowage.v1.CollectGarbageRequest
-	30, // 34: stowage.v1.LifecycleService.VerifyBlobs:input_type -> stowage.v1.VerifyBlobsRequest
-	32, // 35: stowage.v1.LifecycleService.ListDamagedFiles:input_type -> stowage.v1.ListDamagedFilesRequest
-	34, // 36: stowage.v1.LifecycleService.GetTask:input_type -> stowage.v1.GetTaskRequest
-	11, // 37: stowage.v1.LifecycleService.ListTrash:output_type -> stowage.v1.ListTrashResponse
-	13, // 38: stowage.v1.LifecycleService.RestoreRepository:output_type -> stowage.v1.RestoreRepositoryResponse
-	15, // 39: stowage.v1.LifecycleService.RestorePackage:output_type -> stowage.v1.RestorePackageResponse
-	17, // 40: stowage.v1.LifecycleService.EmptyTrash:output_type -> stowage.v1.EmptyTrashResponse
-	19, // 41: stowage.v1.LifecycleService.GetRetention:output_type -> stowage.v1.GetRetentionResponse
-	21, // 42: stowage.v1.LifecycleService.SetRetention:output_type -> stowage.v1.SetRetentionResponse
-	23, // 43: stowage.v1.LifecycleService.PreviewRetention:output_type -> stowage.v1.PreviewRetentionResponse
-	25, // 44: stowage.v1.LifecycleService.ApplyRetention:output_type -> stowage.v1.ApplyRetentionResponse
-	27, // 45: stowage.v1.LifecycleService.ListRetentionItems:output_type -> stowage.v1.ListRetentionItemsResponse
-	29, // 46: stowage.v1.LifecycleService.CollectGarbage:output_type -> stowage.v1.CollectGarbageResponse
-	31, // 47: stowage.v1.LifecycleService.VerifyBlobs:output_type -> stowage.v1.VerifyBlobsResponse
-	33, // 48: stowage.v1.LifecycleService.ListDamagedFiles:output_type -> stowage.v1.ListDamagedFilesResponse
-	35, // 49: stowage.v1.LifecycleService.GetTask:output_type -> stowage.v1.GetTaskResponse
-	37, // [37:50] is the sub-list for method output_type
-	24, // [24:37] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	36, // 12: stowage.v1.RestoreRepositoryRequest.delete_time:type_name -> google.protobuf.Timestamp
+	36, // 13: stowage.v1.EmptyTrashRequest.last_delete_time:type_name -> google.protobuf.Timestamp
+	8,  // 14: stowage.v1.EmptyTrashResponse.task:type_name -> stowage.v1.Task
+	4,  // 15: stowage.v1.GetRetentionResponse.policy:type_name -> stowage.v1.RetentionPolicy
+	36, // 16: stowage.v1.GetRetentionResponse.next_run_time:type_name -> google.protobuf.Timestamp
+	4,  // 17: stowage.v1.SetRetentionRequest.policy:type_name -> stowage.v1.RetentionPolicy
+	4,  // 18: stowage.v1.PreviewRetentionRequest.policy:type_name -> stowage.v1.RetentionPolicy
+	8,  // 19: stowage.v1.PreviewRetentionResponse.task:type_name -> stowage.v1.Task
+	8,  // 20: stowage.v1.ApplyRetentionResponse.task:type_name -> stowage.v1.Task
+	6,  // 21: stowage.v1.ListRetentionItemsResponse.items:type_name -> stowage.v1.RetentionItem
+	8,  // 22: stowage.v1.CollectGarbageResponse.task:type_name -> stowage.v1.Task
+	8,  // 23: stowage.v1.VerifyBlobsResponse.task:type_name -> stowage.v1.Task
+	7,  // 24: stowage.v1.ListDamagedFilesResponse.files:type_name -> stowage.v1.DamagedFile
+	8,  // 25: stowage.v1.GetTaskResponse.task:type_name -> stowage.v1.Task
+	10, // 26: stowage.v1.LifecycleService.ListTrash:input_type -> stowage.v1.ListTrashRequest
+	12, // 27: stowage.v1.LifecycleService.RestoreRepository:input_type -> stowage.v1.RestoreRepositoryRequest
+	14, // 28: stowage.v1.LifecycleService.RestorePackage:input_type -> stowage.v1.RestorePackageRequest
+	16, // 29: stowage.v1.LifecycleService.EmptyTrash:input_type -> stowage.v1.EmptyTrashRequest
+	18, // 30: stowage.v1.LifecycleService.GetRetention:input_type -> stowage.v1.GetRetentionRequest
+	20, // 31: stowage.v1.LifecycleService.SetRetention:input_type -> stowage.v1.SetRetentionRequest
+	22, // 32: stowage.v1.LifecycleService.PreviewRetention:input_type -> stowage.v1.PreviewRetentionRequest
+	24, // 33: stowage.v1.LifecycleService.ApplyRetention:input_type -> stowage.v1.ApplyRetentionRequest
+	26, // 34: stowage.v1.LifecycleService.ListRetentionItems:input_type -> stowage.v1.ListRetentionItemsRequest
+	28, // 35: stowage.v1.LifecycleService.CollectGarbage:input_type -> stowage.v1.CollectGarbageRequest
+	30, // 36: stowage.v1.LifecycleService.VerifyBlobs:input_type -> stowage.v1.VerifyBlobsRequest
+	32, // 37: stowage.v1.LifecycleService.ListDamagedFiles:input_type -> stowage.v1.ListDamagedFilesRequest
+	34, // 38: stowage.v1.LifecycleService.GetTask:input_type -> stowage.v1.GetTaskRequest
+	11, // 39: stowage.v1.LifecycleService.ListTrash:output_type -> stowage.v1.ListTrashResponse
+	13, // 40: stowage.v1.LifecycleService.RestoreRepository:output_type -> stowage.v1.RestoreRepositoryResponse
+	15, // 41: stowage.v1.LifecycleService.RestorePackage:output_type -> stowage.v1.RestorePackageResponse
+	17, // 42: stowage.v1.LifecycleService.EmptyTrash:output_type -> stowage.v1.EmptyTrashResponse
+	19, // 43: stowage.v1.LifecycleService.GetRetention:output_type -> stowage.v1.GetRetentionResponse
+	21, // 44: stowage.v1.LifecycleService.SetRetention:output_type -> stowage.v1.SetRetentionResponse
+	23, // 45: stowage.v1.LifecycleService.PreviewRetention:output_type -> stowage.v1.PreviewRetentionResponse
+	25, // 46: stowage.v1.LifecycleService.ApplyRetention:output_type -> stowage.v1.ApplyRetentionResponse
+	27, // 47: stowage.v1.LifecycleService.ListRetentionItems:output_type -> stowage.v1.ListRetentionItemsResponse
+	29, // 48: stowage.v1.LifecycleService.CollectGarbage:output_type -> stowage.v1.CollectGarbageResponse
+	31, // 49: stowage.v1.LifecycleService.VerifyBlobs:output_type -> stowage.v1.VerifyBlobsResponse
+	33, // 50: stowage.v1.LifecycleService.ListDamagedFiles:output_type -> stowage.v1.ListDamagedFilesResponse
+	35, // 51: stowage.v1.LifecycleService.GetTask:output_type -> stowage.v1.GetTaskResponse
+	39, // [39:52] is the sub-list for method output_type
+	26, // [26:39] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_stowage_v1_lifecycle_proto_init() }

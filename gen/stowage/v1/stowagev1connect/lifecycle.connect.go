@@ -168,8 +168,7 @@ var (
 type LifecycleServiceClient interface {
 	// Lists the trash of a scope, last deleted first. Needs admin on the scope.
 	ListTrash(context.Context, *v1.ListTrashRequest) (*v1.ListTrashResponse, error)
-	// Restores the last deleted repository of a name, with its grants. Needs admin
-	// on the namespace.
+	// Restores a deleted repository, with its grants. Needs admin on the namespace.
 	RestoreRepository(context.Context, *v1.RestoreRepositoryRequest) (*v1.RestoreRepositoryResponse, error)
 	// Restores a package, some of its versions, or a build. A version comes back
 	// with the tags that have not been moved since, with the versions that it
@@ -213,8 +212,7 @@ func NewLifecycleServiceClient(client *connect.Client) LifecycleServiceClient {
 type LifecycleServiceHandler interface {
 	// Lists the trash of a scope, last deleted first. Needs admin on the scope.
 	ListTrash(context.Context, *v1.ListTrashRequest) (*v1.ListTrashResponse, error)
-	// Restores the last deleted repository of a name, with its grants. Needs admin
-	// on the namespace.
+	// Restores a deleted repository, with its grants. Needs admin on the namespace.
 	RestoreRepository(context.Context, *v1.RestoreRepositoryRequest) (*v1.RestoreRepositoryResponse, error)
 	// Restores a package, some of its versions, or a build. A version comes back
 	// with the tags that have not been moved since, with the versions that it
