@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	. "github.com/stowage-registry/stowage/internal/testenv"
@@ -24,6 +25,7 @@ func BenchmarkConsoleAt100000Packages(b *testing.B) {
 	r := durableRegistry(b)
 	Hold(b, r.DatabaseURL(), seedPackages)()
 	Must(r.Admin.Usage.ReconcileNamespace(b.Context(), &v1.ReconcileNamespaceRequest{Namespace: "main"}))(b)
+	medians := map[string]time.Duration{}
 	for unit, page := range map[string]struct{ path, text string }{
 		"ms/home":          {"", "100,000"},
 		"ms/first-page":    {"r/main/npm", ">p10<"},
@@ -33,6 +35,8 @@ func BenchmarkConsoleAt100000Packages(b *testing.B) {
 		"ms/rare-search":   {"search?q=helper+p99999", ">p99999<"},
 		"ms/usage":         {"n/main/usage", "100,000"},
 	} {
-		reportMedian(b, unit, 21, func() { r.Do(b, http.MethodGet, "/ui/"+page.path, nil).Want(http.StatusOK, page.text) })
+		medians[unit] = reportMedian(b, unit, 21, func() { r.Do(b, http.MethodGet, "/ui/"+page.path, nil).Want(http.StatusOK, page.text) })
 	}
+	// A plan that reads the whole repository for a page takes hundreds of times as long.
+	reportGrowth(b, "a list beside the home page", [2]time.Duration{medians["ms/home"], max(medians["ms/first-page"], medians["ms/common-search"])}, 10)
 }

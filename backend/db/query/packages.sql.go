@@ -44,37 +44,39 @@ func (q *Queries) GetPackage(ctx context.Context, arg GetPackageParams) (Package
 }
 
 const listPackages = `-- name: ListPackages :many
-SELECT p.name AS package, v.name, v.alias, v.description, v.keywords, v.deprecation, v.publisher, v.published_at
+SELECT p.name AS package, newest.name, newest.alias, newest.description, newest.keywords, newest.deprecation, newest.publisher, newest.published_at
 FROM packages p
-JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id AND v.id = coalesce(
-    (SELECT t.version_id FROM tags t
-     WHERE t.namespace_id = p.namespace_id AND t.package_id = p.id AND t.name = $1),
-    (SELECT h.id FROM versions h
-     WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
-       AND NOT EXISTS (SELECT FROM links l WHERE l.namespace_id = h.namespace_id AND l.package_id = h.package_id
-                       AND l.version_id = h.id AND l.kind = ANY ($2::integer[]) OFFSET 0)
-     ORDER BY h.sort_key DESC, h.id DESC LIMIT 1),
-    (SELECT h.id FROM versions h
-     WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
-     ORDER BY h.sort_key DESC, h.id DESC LIMIT 1))
-WHERE p.namespace_id = $3 AND p.repository_id = $4
-  AND p.deleted_at IS NULL AND v.deleted_at IS NULL
-  AND p.name > $5 AND p.name >= $6 AND p.name < $6 || chr(1114111)
-  AND NOT EXISTS (SELECT FROM unnest($7::text[]) word WHERE strpos(p.search_text, lower(word)) = 0 OFFSET 0)
-  AND NOT EXISTS (
-      SELECT FROM unnest($7::text[]) word
-      WHERE strpos(lower(concat_ws(' ', p.name, v.description, array_to_string(v.keywords, ' ')) COLLATE "default"), lower(word)) = 0)
+CROSS JOIN LATERAL (
+    SELECT v.name, v.alias, v.description, v.keywords, v.deprecation, v.publisher, v.published_at FROM versions v
+    WHERE v.namespace_id = p.namespace_id AND v.package_id = p.id AND v.deleted_at IS NULL AND v.id = coalesce(
+        (SELECT t.version_id FROM tags t
+         WHERE t.namespace_id = p.namespace_id AND t.package_id = p.id AND t.name = $1),
+        (SELECT h.id FROM versions h
+         WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
+           AND NOT EXISTS (SELECT FROM links l WHERE l.namespace_id = h.namespace_id AND l.package_id = h.package_id
+                           AND l.version_id = h.id AND l.kind = ANY ($2::integer[]) OFFSET 0)
+         ORDER BY h.sort_key DESC, h.id DESC LIMIT 1),
+        (SELECT h.id FROM versions h
+         WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
+         ORDER BY h.sort_key DESC, h.id DESC LIMIT 1))
+      AND NOT EXISTS (
+          SELECT FROM unnest($3::text[]) word
+          WHERE strpos(lower(concat_ws(' ', p.name, v.description, array_to_string(v.keywords, ' ')) COLLATE "default"), lower(word)) = 0)
+    OFFSET 0) newest
+WHERE p.namespace_id = $4 AND p.repository_id = $5 AND p.deleted_at IS NULL
+  AND p.name > $6 AND p.name >= $7 AND p.name < $7 || chr(1114111)
+  AND NOT EXISTS (SELECT FROM unnest($3::text[]) word WHERE strpos(p.search_text, lower(word)) = 0 OFFSET 0)
 ORDER BY p.name LIMIT $8
 `
 
 type ListPackagesParams struct {
 	RequiredTag    string
 	AttachingKinds []int32
+	Words          []string
 	NamespaceID    uuid.UUID
 	RepositoryID   uuid.UUID
 	After          string
 	Prefix         string
-	Words          []string
 	MaxRows        int32
 }
 
@@ -89,16 +91,17 @@ type ListPackagesRow struct {
 	PublishedAt time.Time
 }
 
-// ListPackages prefers a version that is not about another, as a signature is.
+// ListPackages prefers a version that is not about another, as a signature is. OFFSET 0
+// keeps the planner from joining and sorting the whole repository for one page.
 func (q *Queries) ListPackages(ctx context.Context, arg ListPackagesParams) ([]ListPackagesRow, error) {
 	rows, err := q.db.Query(ctx, listPackages,
 		arg.RequiredTag,
 		arg.AttachingKinds,
+		arg.Words,
 		arg.NamespaceID,
 		arg.RepositoryID,
 		arg.After,
 		arg.Prefix,
-		arg.Words,
 		arg.MaxRows,
 	)
 	if err != nil {

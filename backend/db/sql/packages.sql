@@ -20,28 +20,31 @@ RETURNING *;
 SELECT * FROM packages
 WHERE namespace_id = @namespace_id AND repository_id = @repository_id AND name = @name AND deleted_at IS NULL;
 
--- ListPackages prefers a version that is not about another, as a signature is.
+-- ListPackages prefers a version that is not about another, as a signature is. OFFSET 0
+-- keeps the planner from joining and sorting the whole repository for one page.
 -- name: ListPackages :many
-SELECT p.name AS package, v.name, v.alias, v.description, v.keywords, v.deprecation, v.publisher, v.published_at
+SELECT p.name AS package, newest.name, newest.alias, newest.description, newest.keywords, newest.deprecation, newest.publisher, newest.published_at
 FROM packages p
-JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id AND v.id = coalesce(
-    (SELECT t.version_id FROM tags t
-     WHERE t.namespace_id = p.namespace_id AND t.package_id = p.id AND t.name = @required_tag),
-    (SELECT h.id FROM versions h
-     WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
-       AND NOT EXISTS (SELECT FROM links l WHERE l.namespace_id = h.namespace_id AND l.package_id = h.package_id
-                       AND l.version_id = h.id AND l.kind = ANY (@attaching_kinds::integer[]) OFFSET 0)
-     ORDER BY h.sort_key DESC, h.id DESC LIMIT 1),
-    (SELECT h.id FROM versions h
-     WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
-     ORDER BY h.sort_key DESC, h.id DESC LIMIT 1))
-WHERE p.namespace_id = @namespace_id AND p.repository_id = @repository_id
-  AND p.deleted_at IS NULL AND v.deleted_at IS NULL
+CROSS JOIN LATERAL (
+    SELECT v.name, v.alias, v.description, v.keywords, v.deprecation, v.publisher, v.published_at FROM versions v
+    WHERE v.namespace_id = p.namespace_id AND v.package_id = p.id AND v.deleted_at IS NULL AND v.id = coalesce(
+        (SELECT t.version_id FROM tags t
+         WHERE t.namespace_id = p.namespace_id AND t.package_id = p.id AND t.name = @required_tag),
+        (SELECT h.id FROM versions h
+         WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
+           AND NOT EXISTS (SELECT FROM links l WHERE l.namespace_id = h.namespace_id AND l.package_id = h.package_id
+                           AND l.version_id = h.id AND l.kind = ANY (@attaching_kinds::integer[]) OFFSET 0)
+         ORDER BY h.sort_key DESC, h.id DESC LIMIT 1),
+        (SELECT h.id FROM versions h
+         WHERE h.namespace_id = p.namespace_id AND h.package_id = p.id AND h.deleted_at IS NULL
+         ORDER BY h.sort_key DESC, h.id DESC LIMIT 1))
+      AND NOT EXISTS (
+          SELECT FROM unnest(@words::text[]) word
+          WHERE strpos(lower(concat_ws(' ', p.name, v.description, array_to_string(v.keywords, ' ')) COLLATE "default"), lower(word)) = 0)
+    OFFSET 0) newest
+WHERE p.namespace_id = @namespace_id AND p.repository_id = @repository_id AND p.deleted_at IS NULL
   AND p.name > @after AND p.name >= @prefix AND p.name < @prefix || chr(1114111)
   AND NOT EXISTS (SELECT FROM unnest(@words::text[]) word WHERE strpos(p.search_text, lower(word)) = 0 OFFSET 0)
-  AND NOT EXISTS (
-      SELECT FROM unnest(@words::text[]) word
-      WHERE strpos(lower(concat_ws(' ', p.name, v.description, array_to_string(v.keywords, ' ')) COLLATE "default"), lower(word)) = 0)
 ORDER BY p.name LIMIT @max_rows;
 
 -- name: SetPackageProperties :exec
