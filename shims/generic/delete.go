@@ -14,9 +14,9 @@ func (q *request) delete(ctx context.Context) error {
 	repository, err := q.writable(ctx, v1.Role_ROLE_ADMIN)
 	switch {
 	case err != nil:
-	case q.pkg != "" && !strings.HasSuffix(strings.TrimSuffix(q.r.URL.Path, "/"), "/"+q.String()):
+	case q.pkg != "" && !strings.HasSuffix(q.r.URL.Path, "/"+q.String()):
 		// With a variable unset, a script would delete something other than it means.
-		err = web.Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME, "the path of a DELETE cannot have an empty name")
+		err = web.Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME, "the path of a DELETE cannot have an empty name, or end in a slash")
 	case q.file != "":
 		err = q.deleteFile(ctx, repository)
 	case q.version != "":

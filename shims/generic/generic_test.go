@@ -143,7 +143,7 @@ func TestListAndDelete(t *testing.T) {
 
 		r.Do(t, "DELETE", root+"a/9/x", nil, As(r.Token(t, "ci", "publisher:main"))).Want(403, "admin")
 		r.Do(t, "DELETE", root, nil).Want(400, "stowage repo delete")
-		for _, path := range []string{"b//", "b/1//", "b//1"} {
+		for _, path := range []string{"b/", "b/1/", "b//", "b/1//", "b//1"} {
 			r.Do(t, "DELETE", root+path, nil).Want(400, "empty name")
 		}
 		r.Do(t, "DELETE", root+"b/1/other", nil).Want(404)
