@@ -136,10 +136,12 @@ func TestDeletedBytesLeaveTheUsageAndThenTheStoreOnSchedule(t *testing.T) {
 	r.publishNPM("2.0.0", "kept").Want(201)
 	r.unpublish("1.0.0")
 
-	r.clock.Advance(2*day - time.Second)
+	// The publish takes the clock to the last second before the purge is due.
+	r.clock.Advance(2*day - 2*time.Second)
+	r.publishNPM("1.0.0", "other").Want(409)
 	r.Collect(t, false)
 	Equal(t, "space in the trash", r.space(), [3]int64{2 * layerSize, layerSize, 0})
-	r.publishNPM("1.0.0", "other").Want(409)
+	r.clock.Advance(time.Second)
 	Eventually(t, "the version is purged", func() bool { return r.space() == [3]int64{layerSize, 0, layerSize} })
 	r.publishNPM("1.0.0", "kept").Want(201)
 
