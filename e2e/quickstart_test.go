@@ -49,8 +49,8 @@ func signInTo(t *testing.T, console, token string) string {
 	t.Helper()
 	browser := &http.Client{Jar: Must(cookiejar.New(nil))(t)}
 	defer browser.CloseIdleConnections()
-	form := url.Values{"token": {token}, "next": {"/ui/r/main/npm"}}
-	request := Must(http.NewRequestWithContext(t.Context(), http.MethodPost, console+"sign-in", strings.NewReader(form.Encode())))(t)
+	form := url.Values{"token": {token}}
+	request := Must(http.NewRequestWithContext(t.Context(), http.MethodPost, console+"sign-in?next=/ui/r/main/npm", strings.NewReader(form.Encode())))(t)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	response, err := browser.Do(request)
 	Check(t, err)
