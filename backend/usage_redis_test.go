@@ -5,7 +5,10 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"net"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -134,27 +137,60 @@ func (lostScriptReplies) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	}
 }
 
-func TestAFlushWhoseReplyIsLostCountsOnce(t *testing.T) {
-	t.Parallel()
-	server := Redis(t)
-	r := Start(t, Options{Settings: Settings{"redis_url": server.URL}})
+// replicaWithOneDownload has counted a download of 100 bytes, and flushes through client.
+func replicaWithOneDownload(t *testing.T, r *Registry, client *redis.Client) *accounting.Ledger {
+	t.Helper()
 	id := func(statement string) uuid.UUID { return Column[uuid.UUID](t, r.DatabaseURL(), statement)[0] }
-	unlucky, log := redisAt(t, server.URL), slog.New(slog.DiscardHandler)
-	unlucky.AddHook(lostScriptReplies{})
-	replica := Must(accounting.NewLedger(r.Backend.DB, counterbuf.New(unlucky, id("SELECT id FROM instance"), log),
+	log := slog.New(slog.DiscardHandler)
+	replica := Must(accounting.NewLedger(r.Backend.DB, counterbuf.New(client, id("SELECT id FROM instance"), log),
 		clockwork.NewRealClock(), noop.NewMeterProvider(), log,
 		accounting.Config{DrainInterval: time.Hour, ChunkSize: 1, ChunkStaleTimeout: time.Hour, ReconciliationInterval: time.Hour}))(t)
 
 	scope := accounting.Scope{Namespace: id("SELECT id FROM namespaces"), ID: id("SELECT id FROM repositories WHERE name = 'oci'")}
 	replica.Granted(scope, accounting.Traffic{Downloads: 1, EgressBytes: 100}, accounting.VersionKey{})
+	return replica
+}
+
+func wantOneDownload(t *testing.T, r *Registry) {
+	t.Helper()
+	awaitDrained(t, r, true)
+	usage := Must(r.Admin.Usage.GetRepositoryUsage(t.Context(), &v1.GetRepositoryUsageRequest{Repository: repo}))(t)
+	Equal(t, "downloads and egress", [2]int64{usage.GetDownloadsCount(), usage.GetEgressBytes()}, [2]int64{1, 100})
+}
+
+func TestAFlushWhoseReplyIsLostCountsOnce(t *testing.T) {
+	t.Parallel()
+	server := Redis(t)
+	r := Start(t, Options{Settings: Settings{"redis_url": server.URL}})
+	unlucky := redisAt(t, server.URL)
+	unlucky.AddHook(lostScriptReplies{})
+	replica := replicaWithOneDownload(t, r, unlucky)
+
 	if replica.Flush(t.Context()) == nil {
 		t.Error("the flush did not report that it may be lost")
 	}
 	Check(t, replica.Flush(t.Context()))
+	wantOneDownload(t, r)
+}
 
-	awaitDrained(t, r, true)
-	usage := Must(r.Admin.Usage.GetRepositoryUsage(t.Context(), &v1.GetRepositoryUsageRequest{Repository: repo}))(t)
-	Equal(t, "downloads and egress", [2]int64{usage.GetDownloadsCount(), usage.GetEgressBytes()}, [2]int64{1, 100})
+func TestAFlushLosesNothingWhenRedisRefusesASecondConnection(t *testing.T) {
+	t.Parallel()
+	server := Redis(t)
+	r := Start(t, Options{Settings: Settings{"redis_url": server.URL}})
+	options := Must(redis.ParseURL(server.URL))(t)
+	var dialed atomic.Bool
+	options.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if dialed.Swap(true) {
+			return nil, syscall.ECONNREFUSED
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	options.ConnMaxLifetime = time.Nanosecond // The pool hands out no connection twice.
+	scarce := redis.NewClient(options)
+	t.Cleanup(func() { Check(t, scarce.Close()) })
+
+	Check(t, replicaWithOneDownload(t, r, scarce).Flush(t.Context()))
+	wantOneDownload(t, r)
 }
 
 func TestSplitRolesCountTrafficWithoutRedis(t *testing.T) {

@@ -64,11 +64,14 @@ func (b *Buffer) staged(scope accounting.Scope) string { return b.live(scope) + 
 // Add implements accounting.Buffer.
 func (b *Buffer) Add(ctx context.Context, tallies []accounting.Tally, others []accounting.Scope) error {
 	// Marks are safe to lose, so they go first and find out whether Redis answers.
+	// The traffic follows on their connection, since another may not be had.
+	conn := b.redis.Conn()
+	defer conn.Close()
 	marks := others
 	for _, tally := range tallies {
 		marks = append(marks, tally.Scope)
 	}
-	if err := b.Mark(ctx, marks); err != nil {
+	if err := b.mark(ctx, conn, marks); err != nil {
 		return errors.Join(accounting.ErrNotSent, err)
 	}
 	if len(tallies) == 0 {
@@ -80,16 +83,20 @@ func (b *Buffer) Add(ctx context.Context, tallies []accounting.Tally, others []a
 		keys = append(keys, b.live(tally.Scope), b.dirty(family), b.holding(family))
 		arguments = append(arguments, tally.Scope.Member(), int64(tally.Day), tally.Downloads, tally.EgressBytes)
 	}
-	return b.observe(ctx, addScript.Run(ctx, b.redis, keys, arguments...).Err())
+	return b.observe(ctx, addScript.Run(ctx, conn, keys, arguments...).Err())
 }
 
 // Mark implements accounting.Buffer.
 func (b *Buffer) Mark(ctx context.Context, scopes []accounting.Scope) error {
+	return b.mark(ctx, b.redis, scopes)
+}
+
+func (b *Buffer) mark(ctx context.Context, via redis.Cmdable, scopes []accounting.Scope) error {
 	members := map[accounting.Family][]string{}
 	for _, scope := range scopes {
 		members[scope.Family()] = append(members[scope.Family()], scope.Member())
 	}
-	_, err := b.redis.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+	_, err := via.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for family, marked := range members {
 			pipe.SAdd(ctx, b.dirty(family), marked)
 		}
