@@ -39,7 +39,8 @@ func TestGenericFilesWithCurl(t *testing.T) {
 		Equal(t, "uploaded", shell.Run(curl, as(version+"other")...), "other")
 		Equal(t, "files listed", strings.Count(shell.Run(curl, as(version)...), `"sha256"`), 2)
 
-		shell.Run(curl, as("-X", "DELETE", version)...)
+		shell.Fail("end in a slash", curl, as("-X", "DELETE", version)...)
+		shell.Run(curl, as("-X", "DELETE", strings.TrimSuffix(version, "/"))...)
 		shell.Fail("404", curl, as(version+"app.tgz")...)
 	})
 }
