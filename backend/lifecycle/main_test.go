@@ -139,6 +139,16 @@ func (r registry) deleteRepository(repository string) {
 	Must(r.Admin.Repositories.DeleteRepository(r.t.Context(), &v1.DeleteRepositoryRequest{Repository: repository, Destructive: true}))(r.t)
 }
 
+// Collect lets the jobs that delete uploads' leftovers finish first. A sweep that
+// got ahead of one would take its object for a stray, and count it.
+func (r registry) Collect(tb testing.TB, skipGrace bool) *v1.TaskCounts {
+	tb.Helper()
+	Eventually(tb, "the uploads' leftovers are deleted", func() bool {
+		return Column[int](tb, r.DatabaseURL(), `SELECT count(*) FROM river_job WHERE kind = 'delete_object' AND state NOT IN ('completed', 'scheduled')`)[0] == 0
+	})
+	return r.Registry.Collect(tb, skipGrace)
+}
+
 // space returns the usage, the bytes in the trash and those awaiting collection.
 func (r registry) space() [3]int64 {
 	r.t.Helper()

@@ -132,6 +132,8 @@ func TestARepositoryComesBackWithItsGrants(t *testing.T) {
 
 func TestDeletedBytesLeaveTheUsageAndThenTheStoreOnSchedule(t *testing.T) {
 	r := start(t, Settings{"lifecycle_interval": "100ms", "trash_retention": "48h", "gc_grace": "24h"})
+	// Puts off the daily sweep, which could take the second copy of "kept" for a stray.
+	r.sql(`UPDATE instance SET swept_at = '2031-01-01' RETURNING 1`)
 	r.publishNPM("1.0.0", "old").Want(201)
 	r.publishNPM("2.0.0", "kept").Want(201)
 	r.unpublish("1.0.0")
