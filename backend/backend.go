@@ -21,6 +21,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/auth"
 	"github.com/stowage-registry/stowage/backend/blobstore"
 	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/download"
 	"github.com/stowage-registry/stowage/backend/lifecycle"
@@ -37,7 +38,9 @@ const (
 
 // Config is what a Backend stands on. It closes none of it.
 type Config struct {
-	DB    *db.DB
+	DB *db.DB
+	// Sole says that no other backend can use the database.
+	Sole  bool
 	Store blobstore.Store
 	// Redis is nil when there is none.
 	Redis     *redis.Client
@@ -94,11 +97,12 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
+	feed := changes.NewFeed(config.DB, config.Sole)
 	b := &Backend{
 		Parts: rpc.Parts{
 			ShimKey: cmp.Or(config.ShimKey, rand.Text()),
-			DB:      config.DB, Log: config.Log, Auth: auth.NewDirectory(config.DB, config.Clock),
-			Ledger: ledger, Catalog: catalog.New(config.DB, ledger, config.Clock, config.Catalog),
+			DB:      config.DB, Changes: feed, Log: config.Log, Auth: auth.NewDirectory(config.DB, feed, config.Clock),
+			Ledger: ledger, Catalog: catalog.New(config.DB, feed, ledger, config.Clock, config.Catalog),
 		},
 		clock: config.Clock,
 	}
@@ -121,6 +125,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 
 	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
 	b.every(ctx, db.AnalyzeInterval, config.DB.AnalyzeGrown)
+	b.every(ctx, changes.PruneInterval, feed.Prune)
 	b.every(ctx, lastUseInterval, b.Auth.SaveLastUse)
 	b.every(ctx, accounting.FlushInterval, ledger.Flush)
 	b.every(ctx, config.Accounting.DrainInterval, ledger.SaveUses)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jonboulle/clockwork"
 
 	"github.com/stowage-registry/stowage/backend/auth"
 	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/names"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
@@ -42,7 +44,6 @@ type Bootstrapped struct {
 // Bootstrap creates the defaults on the first start, and applies a changed
 // admin_token setting on any. Replicas that start together do so once.
 func (b *Backend) Bootstrap(ctx context.Context, token AdminToken) (result Bootstrapped, err error) {
-	defer b.Auth.Forget()
 	err = b.DB.Transact(ctx, func(tx *db.Tx) error {
 		instance, err := tx.LockInstance(ctx)
 		if err != nil {
@@ -85,7 +86,7 @@ func (b *Backend) createDefaults(ctx context.Context, tx *db.Tx) error {
 }
 
 // ResetAdminToken replaces the admin's token. It needs only the database, and
-// running replicas follow within a second.
+// returns once the last token works on no replica.
 func ResetAdminToken(ctx context.Context, database *db.DB, clock clockwork.Clock) (secret string, err error) {
 	err = database.Transact(ctx, func(tx *db.Tx) error {
 		instance, err := tx.LockInstance(ctx)
@@ -95,8 +96,11 @@ func ResetAdminToken(ctx context.Context, database *db.DB, clock clockwork.Clock
 		if instance.BootstrappedAt == nil {
 			return errors.New("this database has never been served: run `stowage serve` first")
 		}
-		secret, err = auth.NewDirectory(database, clock).ResetAdminToken(ctx, tx)
+		secret, err = auth.NewDirectory(database, changes.NewFeed(database, false), clock).ResetAdminToken(ctx, tx)
 		return err
 	})
+	if err == nil {
+		time.Sleep(changes.SoleDelay)
+	}
 	return secret, err
 }

@@ -99,7 +99,7 @@ func (c *Client) locate(ctx context.Context, ref FileRef, retries *backoff) (fou
 	ctx = withOwnRetries(ctx)
 	err = retries.run(ctx, IsTransient, func() (err error) {
 		found, err = c.firstHosted(ctx, ref, func(in FileRef) error {
-			request := &v1.OpenFileRequest{Repository: in.Repository, File: in.selector(), MetadataOnly: true, Fresh: true}
+			request := &v1.OpenFileRequest{Repository: in.Repository, File: in.selector(), MetadataOnly: true}
 			opened, err := c.Blobs.OpenFile(ctx, request)
 			if in != ref && HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
 				// A publisher is told that a damaged file is absent. A later member's must not take its place.

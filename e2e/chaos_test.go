@@ -92,11 +92,10 @@ drift                    %d`, faults, len(load.acknowledged), lost, len(load.oth
 func realClients(r *Registry) map[string]func(t *testing.T, n int) {
 	return map[string]func(*testing.T, int){
 		"npm": func(t *testing.T, n int) {
-			// Another replica may take a second to list a new version, but never to find a new package.
-			name := fmt.Sprint("rolling-", n)
+			version := fmt.Sprint("1.0.", n)
 			shell := npmShell(t, r).With("npm_config_fetch_retries=2", "npm_config_fetch_retry_mintimeout=1000")
-			shell.In("lib", npmProject(name, "1.0.0", "", "1")).Run("npm", "publish")
-			shell.In("app", npmProject("app", "1.0.0", "", "1")).Run("npm", "install", name)
+			shell.In("lib", npmProject("rolling", version, "", "1")).Run("npm", "publish")
+			shell.In("app", npmProject("app", "1.0.0", "", "1")).Run("npm", "install", "rolling@"+version)
 		},
 		"maven": func(t *testing.T, n int) {
 			mavenNewClient(t, r, "mvn39", "main/maven", "file://"+mavenDebian, map[string]string{

@@ -11,9 +11,9 @@ import (
 	"github.com/jonboulle/clockwork"
 
 	"github.com/stowage-registry/stowage/backend/audit"
+	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/fault"
-	"github.com/stowage-registry/stowage/backend/freshcache"
 	"github.com/stowage-registry/stowage/backend/names"
 )
 
@@ -23,8 +23,8 @@ const maxCachedGrants = 100_000
 type Directory struct {
 	db          *db.DB
 	clock       clockwork.Clock
-	credentials *freshcache.Cache[secretHash, *credential]
-	epoch       freshcache.Epoch
+	feed        *changes.Feed
+	credentials *changes.Cache[secretHash, *credential]
 	lookups     lookups
 	uses        useLog
 }
@@ -41,10 +41,10 @@ type credential struct {
 }
 
 // NewDirectory returns a Directory on the database.
-func NewDirectory(database *db.DB, clock clockwork.Clock) *Directory {
+func NewDirectory(database *db.DB, feed *changes.Feed, clock clockwork.Clock) *Directory {
 	return &Directory{
-		db: database, clock: clock, lookups: lookups{db: database},
-		credentials: freshcache.New[secretHash](clock, maxCachedGrants, func(c *credential) int {
+		db: database, feed: feed, clock: clock, lookups: lookups{db: database},
+		credentials: changes.NewCache[secretHash](maxCachedGrants, func(c *credential) int {
 			return 1 + len(c.principal.Grants)
 		}),
 	}
@@ -54,7 +54,7 @@ func NewDirectory(database *db.DB, clock clockwork.Clock) *Directory {
 // change it.
 func (d *Directory) Authenticate(ctx context.Context, secret string) (*Principal, error) {
 	hash := hashSecret(secret)
-	found, err := d.credentials.Get(hash, &d.epoch, false, func() (*credential, error) { return d.load(ctx, hash) })
+	found, err := d.credentials.Get(hash, d.feed.Access(), func() (*credential, error) { return d.load(ctx, hash) })
 	if err != nil {
 		return nil, err
 	}
@@ -85,15 +85,6 @@ func (d *Directory) load(ctx context.Context, hash secretHash) (*credential, err
 	return &credential{row.ID, row.ExpiresAt, Principal{ID: row.PrincipalID, Name: row.Name, Grants: grants}}, nil
 }
 
-// Forget drops the cached credentials. Call it after deleting a scope, whose
-// grants end with it.
-func (d *Directory) Forget() { d.epoch.Advance() }
-
 func (d *Directory) audit(ctx context.Context, tx *db.Tx, action audit.Action, scope names.Scope, principal, detail string) error {
 	return audit.Record(ctx, tx, audit.Event{At: d.clock.Now(), Action: action, Scope: scope, Subject: principal, Detail: detail})
-}
-
-func (d *Directory) change(ctx context.Context, work func(*db.Tx) error) error {
-	defer d.Forget()
-	return d.db.Transact(ctx, work)
 }

@@ -67,7 +67,7 @@ func (d *Directory) changePrincipal(ctx context.Context, name string, work func(
 	if err := names.CheckPrincipal(name); err != nil {
 		return err
 	}
-	return d.change(ctx, func(tx *db.Tx) error {
+	return d.db.Transact(ctx, func(tx *db.Tx) error {
 		principal, err := tx.GetPrincipal(ctx, name)
 		if db.NoRows(err) {
 			return fault.New(fault.NotFound, "principal %s not found: its first token creates it", name)

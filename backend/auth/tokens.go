@@ -48,7 +48,7 @@ func (d *Directory) CreateToken(ctx context.Context, spec TokenSpec) (token Toke
 		return Token{}, "", err
 	}
 	secret = newSecret()
-	err = d.change(ctx, func(tx *db.Tx) error {
+	err = d.db.Transact(ctx, func(tx *db.Tx) error {
 		token, err = d.issue(ctx, tx, spec, secret, false)
 		return err
 	})
@@ -96,7 +96,7 @@ func (d *Directory) RevokeToken(ctx context.Context, by *Principal, id uuid.UUID
 	if !by.Has(Admin, names.Scope{}) {
 		params.Owner = &by.ID
 	}
-	return d.change(ctx, func(tx *db.Tx) error {
+	return d.db.Transact(ctx, func(tx *db.Tx) error {
 		owner, err := tx.RevokeToken(ctx, params)
 		if db.NoRows(err) {
 			return fault.New(fault.NotFound, "token %s not found", id)

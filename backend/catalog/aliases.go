@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/stowage-registry/stowage/backend/audit"
 	"github.com/stowage-registry/stowage/backend/db"
@@ -15,7 +18,11 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-const maxAliases = 1000
+const (
+	maxAliases = 1000
+	// aliasLifetime is how long a shim may rely on a list of aliases, as ListAliases says.
+	aliasLifetime = time.Second
+)
 
 var (
 	hostPattern   = regexp.MustCompile(`^([a-z0-9]([a-z0-9_.-]{0,251}[a-z0-9])?)?$`)
@@ -70,7 +77,7 @@ func (c *Catalog) SetAlias(ctx context.Context, key AliasKey, repo *Repository) 
 	if key, err = key.place(repo.Format); err != nil {
 		return err
 	}
-	return c.db.Transact(ctx, func(tx *db.Tx) error {
+	return c.changeAliases(ctx, func(tx *db.Tx) error {
 		if err := tx.SetAlias(ctx, query.SetAliasParams{Host: key.Host, PathPrefix: key.PathPrefix, RepositoryID: repo.ID}); err != nil {
 			return err
 		}
@@ -85,11 +92,37 @@ func (c *Catalog) DeleteAlias(ctx context.Context, key AliasKey) error {
 	if err := key.check(); err != nil {
 		return err
 	}
-	return c.db.Transact(ctx, func(tx *db.Tx) error {
+	return c.changeAliases(ctx, func(tx *db.Tx) error {
 		_, err := tx.DeleteAlias(ctx, query.DeleteAliasParams(key))
 		if db.NoRows(err) {
 			return fault.New(fault.NotFound, "there is no alias %s", key)
 		}
 		return cmp.Or(err, c.audit(ctx, tx, audit.AliasDelete, names.Scope{}, key.String()))
 	})
+}
+
+func (c *Catalog) changeAliases(ctx context.Context, work func(*db.Tx) error) error {
+	if err := c.db.Transact(ctx, work); err != nil {
+		return err
+	}
+	return awaitShims(ctx)
+}
+
+// awaitShimsIfAliased is for a repository that has just come or gone, with its aliases.
+func (c *Catalog) awaitShimsIfAliased(ctx context.Context, repository uuid.UUID) error {
+	if aliased, err := c.db.Read.HasAliases(ctx, repository); err != nil || !aliased {
+		return err
+	}
+	return awaitShims(ctx)
+}
+
+// awaitShims returns once no shim goes by aliases from before now. A rare write waits,
+// so that no read has to ask. Shims count real time, whatever the catalog's clock says.
+func awaitShims(ctx context.Context) error {
+	select {
+	case <-time.After(aliasLifetime):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -112,15 +112,16 @@ func (c *Catalog) UseStaleDocument(ctx context.Context, document *Found) error {
 }
 
 func (c *Catalog) touchDocument(ctx context.Context, document *Found, checkedAt *time.Time) error {
-	defer c.epoch(packageKey{document.RepositoryID, document.Package}).Advance()
-	return c.db.Write.TouchDocument(ctx, query.TouchDocumentParams{
-		NamespaceID: document.NamespaceID, PackageID: document.PackageID, ID: document.ID, SHA256: document.SHA256, Now: c.clock.Now(), CheckedAt: checkedAt,
+	return c.changeQuietly(ctx, &document.File, func(tx *db.Tx) error {
+		return tx.TouchDocument(ctx, query.TouchDocumentParams{
+			NamespaceID: document.NamespaceID, PackageID: document.PackageID, ID: document.ID, SHA256: document.SHA256,
+			Now: c.clock.Now(), CheckedAt: checkedAt,
+		})
 	})
 }
 
 // MarkLost marks a cached file's blob as damaged, so that the next fill repairs it.
 func (c *Catalog) MarkLost(ctx context.Context, file *Found) error {
-	defer c.ForgetFiles()
 	_, err := c.db.Write.SetDamaged(ctx, query.SetDamagedParams{
 		NamespaceID: file.NamespaceID, SHA256: file.SHA256, Object: file.Object, Content: bytes.Clone(file.Content), DamagedAt: new(c.clock.Now()),
 	})

@@ -7,7 +7,6 @@ package catalog
 
 import (
 	"context"
-	"hash/maphash"
 	"runtime"
 
 	"github.com/google/uuid"
@@ -15,9 +14,9 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/audit"
+	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
-	"github.com/stowage-registry/stowage/backend/freshcache"
 	"github.com/stowage-registry/stowage/backend/names"
 )
 
@@ -25,6 +24,7 @@ const (
 	cacheBytes = 16 << 20
 	// entryBytes is roughly what a cached row weighs apart from its content.
 	entryBytes = 1 << 10
+	blockBytes = 128
 )
 
 // Config holds the catalog's settings.
@@ -40,17 +40,12 @@ type Catalog struct {
 	clock  clockwork.Clock
 	config Config
 
-	repositories    *freshcache.Cache[names.Scope, *Repository]
-	repositoryEpoch freshcache.Epoch
-
-	packages *freshcache.Cache[packageKey, *query.Package]
-	files    *freshcache.Cache[fileKey, *Found]
+	feed         *changes.Feed
+	repositories *changes.Cache[names.Scope, *Repository]
+	packages     *changes.Cache[packageKey, *query.Package]
+	files        *changes.Cache[fileKey, *Found]
 
 	filesByName, filesByDigest *db.Gatherer[wantedFile, *Found]
-
-	// Packages share a fixed number of epochs, chosen by hash.
-	packageEpochs [1024]freshcache.Epoch
-	seed          maphash.Seed
 }
 
 type packageKey struct {
@@ -59,14 +54,14 @@ type packageKey struct {
 }
 
 // New returns a Catalog on the database.
-func New(database *db.DB, ledger *accounting.Ledger, clock clockwork.Clock, config Config) *Catalog {
+func New(database *db.DB, feed *changes.Feed, ledger *accounting.Ledger, clock clockwork.Clock, config Config) *Catalog {
 	c := &Catalog{
-		db: database, ledger: ledger, clock: clock, config: config, seed: maphash.MakeSeed(),
-		repositories: freshcache.New[names.Scope](clock, cacheBytes, func(*Repository) int { return entryBytes }),
-		packages: freshcache.New[packageKey](clock, cacheBytes, func(p *query.Package) int {
+		db: database, ledger: ledger, clock: clock, config: config, feed: feed,
+		repositories: changes.NewCache[names.Scope](cacheBytes, (*Repository).weight),
+		packages: changes.NewCache[packageKey](cacheBytes, func(p *query.Package) int {
 			return entryBytes + len(p.Properties)
 		}),
-		files: freshcache.New[fileKey](clock, cacheBytes, func(f *Found) int {
+		files: changes.NewCache[fileKey](cacheBytes, func(f *Found) int {
 			return entryBytes + len(f.Content) + len(f.Metadata)
 		}),
 	}
@@ -80,13 +75,16 @@ func (c *Catalog) audit(ctx context.Context, tx *db.Tx, action audit.Action, sco
 	return audit.Record(ctx, tx, audit.Event{At: c.clock.Now(), Action: action, Scope: scope, Detail: detail})
 }
 
-// ForgetFiles drops every cached file, after a change to a blob that any may use.
-func (c *Catalog) ForgetFiles() {
-	for i := range c.packageEpochs {
-		c.packageEpochs[i].Advance()
-	}
-}
+// CatchUp makes later lookups see all that has been written by now. A call needs it
+// again only if it has reason to think that something changed while it ran.
+func (c *Catalog) CatchUp(ctx context.Context) error { return c.feed.CatchUp(ctx) }
 
-func (c *Catalog) epoch(key packageKey) *freshcache.Epoch {
-	return &c.packageEpochs[maphash.Comparable(c.seed, key)%uint64(len(c.packageEpochs))]
+// changeQuietly is for a write that leaves the package's revision alone, and that no trigger records.
+func (c *Catalog) changeQuietly(ctx context.Context, file *File, write func(*db.Tx) error) error {
+	return c.db.Transact(ctx, func(tx *db.Tx) error {
+		if err := write(tx); err != nil {
+			return err
+		}
+		return tx.RecordPackageChange(ctx, query.RecordPackageChangeParams{RepositoryID: file.RepositoryID, Package: file.Package})
+	})
 }

@@ -21,8 +21,6 @@ type change struct {
 	repo   *Repository
 	pkg    query.Package
 	moved  accounting.Movement
-	// repaired says that a damaged blob got new bytes.
-	repaired bool
 }
 
 // repositoryRead returns a repository as it is under the lock just taken.
@@ -39,8 +37,6 @@ func (c *Catalog) changeWithin(ctx context.Context, repo *Repository, read repos
 	if err := names.CheckEntry("package", name); err != nil {
 		return err
 	}
-	// Also after an error: a commit whose reply was lost may have happened.
-	defer c.epoch(packageKey{repo.ID, name}).Advance()
 	ch := &change{config: c.config}
 	err := c.db.Transact(ctx, func(tx *db.Tx) error {
 		if err := tx.Share(ctx, db.LockRepository, repo.ID); err != nil {
@@ -64,9 +60,6 @@ func (c *Catalog) changeWithin(ctx context.Context, repo *Repository, read repos
 		}
 		return accounting.Record(ctx, tx, repo.UsageScope(), ch.moved, ch.now)
 	})
-	if ch.repaired {
-		c.ForgetFiles()
-	}
 	if err == nil && ch.moved != (accounting.Movement{}) {
 		c.ledger.Journaled(repo.UsageScope())
 	}

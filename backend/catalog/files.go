@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/stowage-registry/stowage/backend/checksum"
+	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
 )
@@ -30,9 +32,9 @@ type Found struct {
 	File
 	// Content holds the bytes when Object is empty.
 	Content []byte
-	// Leased says that the package has a recent lease on the blob. It is known
-	// only for a file picked by digest, and WithLease.
-	Leased bool
+	// leasedAt is when the package last took a lease on the blob, if it has one. It
+	// is known only for a file picked by digest, and WithLease.
+	leasedAt time.Time
 	// damageNearby says that some blob of the namespace is damaged. It is known
 	// only for a file picked by name.
 	damageNearby bool
@@ -91,7 +93,7 @@ func (c *Catalog) ListFiles(ctx context.Context, repo *Repository, name, version
 	if err := names.CheckOptionalEntry("version", version); err != nil {
 		return nil, err
 	}
-	pkg, err := c.Package(ctx, repo, name, false)
+	pkg, err := c.Package(ctx, repo, name)
 	if err != nil {
 		return nil, err
 	}
@@ -114,9 +116,10 @@ func (c *Catalog) ListFiles(ctx context.Context, repo *Repository, name, version
 
 // AddChecksums keeps checksums that were computed after a file's upload.
 func (c *Catalog) AddChecksums(ctx context.Context, file *File, sums checksum.Sums) error {
-	defer c.epoch(packageKey{file.RepositoryID, file.Package}).Advance()
-	return c.db.Write.AddChecksums(ctx, query.AddChecksumsParams{
-		NamespaceID: file.NamespaceID, SHA256: file.SHA256,
-		SHA512: sums[checksum.SHA512], SHA1: sums[checksum.SHA1], MD5: sums[checksum.MD5],
+	return c.changeQuietly(ctx, file, func(tx *db.Tx) error {
+		return tx.AddChecksums(ctx, query.AddChecksumsParams{
+			NamespaceID: file.NamespaceID, SHA256: file.SHA256,
+			SHA512: sums[checksum.SHA512], SHA1: sums[checksum.SHA1], MD5: sums[checksum.MD5],
+		})
 	})
 }

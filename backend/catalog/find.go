@@ -17,8 +17,8 @@ type wantedFile struct {
 }
 
 // FindFile looks a file up in at most one round trip.
-func (c *Catalog) FindFile(ctx context.Context, repo *Repository, selector FileSelector, fresh bool) (*Found, error) {
-	return c.files.Get(fileKey{repo.ID, selector}, c.epoch(packageKey{repo.ID, selector.Package}), fresh, func() (found *Found, err error) {
+func (c *Catalog) FindFile(ctx context.Context, repo *Repository, selector FileSelector) (*Found, error) {
+	return c.files.Get(fileKey{repo.ID, selector}, c.feed.Package(repo.ID, selector.Package), func() (found *Found, err error) {
 		if err := selector.check(); err != nil {
 			return nil, err
 		}
@@ -47,7 +47,7 @@ func (c *Catalog) findDocument(ctx context.Context, w wantedFile) (*Found, error
 
 // findByDigest leaves nil for a file that is absent, as findByName does.
 func (c *Catalog) findByDigest(ctx context.Context, wanted []wantedFile) ([]*Found, error) {
-	params := query.FindFilesByDigestParams{LeasedAfter: c.clock.Now().Add(-leaseRenewal)}
+	var params query.FindFilesByDigestParams
 	for i, w := range wanted {
 		params.Positions, params.Packages = append(params.Positions, int32(i)), append(params.Packages, w.Package)
 		params.NamespaceIDs, params.RepositoryIDs = append(params.NamespaceIDs, w.repo.NamespaceID), append(params.RepositoryIDs, w.repo.ID)
@@ -57,7 +57,7 @@ func (c *Catalog) findByDigest(ctx context.Context, wanted []wantedFile) ([]*Fou
 	rows, err := c.db.Read.FindFilesByDigest(ctx, params)
 	found := make([]*Found, len(wanted))
 	for _, row := range rows {
-		found[row.Position] = &Found{File: File{row.FileDetail, wanted[row.Position].Package, row.Version}, Content: row.Content, Leased: row.Leased}
+		found[row.Position] = &Found{File: File{row.FileDetail, wanted[row.Position].Package, row.Version}, Content: row.Content, leasedAt: row.LeasedAt}
 	}
 	return found, err
 }

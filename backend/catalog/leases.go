@@ -100,3 +100,8 @@ func (c *Catalog) DeleteBlob(ctx context.Context, repo *Repository, pkg string, 
 		})
 	})
 }
+
+// HasRecentLease reports whether a file, picked by digest and WithLease, needs no new one.
+func (c *Catalog) HasRecentLease(file *Found) bool {
+	return c.clock.Since(file.leasedAt) < leaseRenewal
+}

@@ -72,7 +72,6 @@ func (c *Catalog) SetQuota(ctx context.Context, name string, quota *int64) (name
 	if err := checkQuota(quota); err != nil {
 		return namespace, err
 	}
-	defer c.repositoryEpoch.Advance()
 	err = c.db.Transact(ctx, func(tx *db.Tx) error {
 		if namespace, err = tx.GetNamespace(ctx, name); err != nil {
 			return namespaceError(err, name)

@@ -19,9 +19,8 @@ const (
 )
 
 // Package finds a live package. The result is shared: do not change it.
-func (c *Catalog) Package(ctx context.Context, repo *Repository, name string, fresh bool) (*query.Package, error) {
-	key := packageKey{repo.ID, name}
-	return c.packages.Get(key, c.epoch(key), fresh, func() (*query.Package, error) {
+func (c *Catalog) Package(ctx context.Context, repo *Repository, name string) (*query.Package, error) {
+	return c.packages.Get(packageKey{repo.ID, name}, c.feed.Package(repo.ID, name), func() (*query.Package, error) {
 		return livePackage(ctx, c.db.Read, repo, name)
 	})
 }

@@ -165,7 +165,6 @@ func (ch *change) keepOneCopy(ctx context.Context, row query.UpsertBlobRow, blob
 		key, err := blobstore.KeyOf(blob.Object)
 		return cmp.Or(err, ch.tx.Enqueue(ctx, jobs.DeleteObject{Upload: uuid.UUID(key)}, time.Time{}))
 	}
-	ch.repaired = ch.repaired || row.DamagedAt != nil
 	// Nobody has vouched for the old copy, so the one just verified takes its place.
 	err := ch.tx.ReplaceBlobObject(ctx, query.ReplaceBlobObjectParams{
 		NamespaceID: ch.pkg.NamespaceID, SHA256: blob.Sums[checksum.SHA256], Object: blob.Object, Content: content,

@@ -31,8 +31,7 @@ func kindName(kind v1.RepositoryKind) string {
 	return strings.ToLower(strings.TrimPrefix(kind.String(), "REPOSITORY_KIND_"))
 }
 
-// Repository is a live repository, as it was at most a second ago. Values are
-// shared: do not change them.
+// Repository is a live repository. Values are shared: do not change them.
 type Repository struct {
 	ID          uuid.UUID
 	NamespaceID uuid.UUID
@@ -50,6 +49,17 @@ type Repository struct {
 
 	// purging is set only for a purge, which alone sees deleted repositories.
 	purging bool
+}
+
+// weight is roughly the memory that a cached repository holds.
+func (r *Repository) weight() int {
+	switch {
+	case r.Remote != nil:
+		return entryBytes + blockBytes*len(r.Remote.Blocks)
+	case r.Virtual != nil:
+		return entryBytes * (1 + len(r.Virtual.Members))
+	}
+	return entryBytes
 }
 
 // Extent is the repository by its ids.
@@ -185,7 +195,7 @@ func (c *Catalog) CreateRepositoryIn(ctx context.Context, tx *db.Tx, spec Reposi
 
 // Repository finds a repository by name.
 func (c *Catalog) Repository(ctx context.Context, name names.Scope) (*Repository, error) {
-	return c.repositories.Get(name, &c.repositoryEpoch, false, func() (*Repository, error) {
+	return c.repositories.Get(name, c.feed.Repositories(), func() (*Repository, error) {
 		row, err := c.db.Read.FindRepository(ctx, query.FindRepositoryParams{Namespace: name.Namespace, Name: name.Repository})
 		if err != nil {
 			return nil, repositoryError(err, name)
@@ -294,13 +304,15 @@ func (c *Catalog) DeleteRepository(ctx context.Context, repo *Repository, destru
 		}
 		return accounting.Record(ctx, tx, repo.UsageScope(), accounting.Movement{Repository: accounting.Storage{Versions: -versions}}, c.clock.Now())
 	})
-	return versions, err
+	if err != nil {
+		return 0, err
+	}
+	return versions, c.awaitShimsIfAliased(ctx, repo.ID)
 }
 
 // changeRepository waits for the writes under way, and keeps new ones out.
 func (c *Catalog) changeRepository(ctx context.Context, repo *Repository, work func(*db.Tx, *Repository) error) error {
 	defer c.ledger.Journaled(repo.UsageScope())
-	defer c.repositoryEpoch.Advance()
 	return c.db.Transact(ctx, func(tx *db.Tx) error {
 		if err := tx.Own(ctx, db.LockRepository, repo.ID); err != nil {
 			return err

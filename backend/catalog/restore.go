@@ -21,7 +21,6 @@ import (
 // returns how many versions came with it. With no deletedAt it takes the last of its name.
 func (c *Catalog) RestoreRepository(ctx context.Context, name, as names.Scope, deletedAt *time.Time) (versions int64, err error) {
 	var scope accounting.Scope
-	defer c.repositoryEpoch.Advance()
 	err = c.db.Transact(ctx, func(tx *db.Tx) error {
 		namespace, err := tx.ShareNamespace(ctx, name.Namespace)
 		if err != nil {
@@ -48,10 +47,11 @@ func (c *Catalog) RestoreRepository(ctx context.Context, name, as names.Scope, d
 			c.audit(ctx, tx, audit.RepositoryRestore, as, fmt.Sprintf("deleted as %s, versions: %d", name, versions)),
 			accounting.Record(ctx, tx, scope, accounting.Movement{Repository: accounting.Storage{Versions: versions}}, c.clock.Now()))
 	})
-	if err == nil {
-		c.ledger.Journaled(scope)
+	if err != nil {
+		return 0, err
 	}
-	return versions, err
+	c.ledger.Journaled(scope)
+	return versions, c.awaitShimsIfAliased(ctx, scope.ID)
 }
 
 // Restoration picks what to bring back of a package, as RestorePackageRequest describes.

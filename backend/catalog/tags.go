@@ -48,7 +48,7 @@ func (c *Catalog) DeleteTag(ctx context.Context, repo *Repository, pkg, tag stri
 
 // ListTags returns a package's tags in byte order.
 func (c *Catalog) ListTags(ctx context.Context, repo *Repository, name, after string, limit int32) ([]Tag, error) {
-	pkg, err := c.Package(ctx, repo, name, false)
+	pkg, err := c.Package(ctx, repo, name)
 	if err != nil {
 		return nil, err
 	}

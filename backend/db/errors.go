@@ -19,11 +19,11 @@ func HasNoSchema(err error) bool { return sqlState(err) == "42P01" }
 // IsUniqueViolation reports whether a write collided with an existing row.
 func IsUniqueViolation(err error) bool { return sqlState(err) == "23505" }
 
-// IsTransient reports whether the database could not be reached, was restarting
-// or overloaded, or gave the transaction up, so that a retry may work.
+// IsTransient reports whether the database could not be reached, was restarting,
+// overloaded or read-only, or gave the transaction up, so that a retry may work.
 func IsTransient(err error) bool {
 	if state := sqlState(err); state != "" {
-		return slices.ContainsFunc([]string{"08", "40", "53", "57"}, func(class string) bool {
+		return slices.ContainsFunc([]string{"08", "25006", "40", "53", "57"}, func(class string) bool {
 			return strings.HasPrefix(state, class)
 		})
 	}

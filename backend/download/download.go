@@ -51,7 +51,6 @@ type Request struct {
 	RangeIfSHA256 string
 	KnownSHA256   []string
 	Checksums     []checksum.Algorithm
-	Fresh         bool
 	// InProcess says that the caller can open this process's files.
 	InProcess       bool
 	AcceptSignedURL bool
@@ -130,10 +129,10 @@ func (s *Service) Stream(ctx context.Context, request Request, expectedSHA256 st
 	return file, body, err
 }
 
-// withFile looks once more, past the cache, when the row that it found is stale.
+// withFile looks once more when the row that it found may have changed since.
 func (s *Service) withFile(ctx context.Context, request Request, use func(*catalog.Found) error) error {
-	attempt := func(fresh bool) error {
-		file, err := s.catalog.FindFile(ctx, request.Repository, request.File, fresh)
+	attempt := func() error {
+		file, err := s.catalog.FindFile(ctx, request.Repository, request.File)
 		if err == nil {
 			err = s.checkDamage(ctx, request, file)
 		}
@@ -142,9 +141,12 @@ func (s *Service) withFile(ctx context.Context, request Request, use func(*catal
 		}
 		return use(file)
 	}
-	err := attempt(request.Fresh)
+	err := attempt()
 	if errors.Is(err, blobstore.ErrNotFound) || fault.Is(err, fault.ConcurrentChange) || fault.Is(err, fault.ObjectMissing) {
-		return attempt(true)
+		if err := s.catalog.CatchUp(ctx); err != nil {
+			return err
+		}
+		return attempt()
 	}
 	return err
 }

@@ -92,7 +92,6 @@ func (s *Service) judge(ctx context.Context, blob query.BlobsToVerifyRow, deep b
 	if !whole {
 		params.DamagedAt = new(s.Clock.Now())
 	}
-	defer s.Catalog.ForgetFiles()
 	if _, err = s.DB.Write.SetDamaged(ctx, params); db.NoRows(err) {
 		return false, nil // It was replaced or let go meanwhile.
 	}

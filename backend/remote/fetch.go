@@ -76,17 +76,20 @@ func headOf(file *catalog.Found) Head {
 // the caller to read and close.
 func (s *Service) Fetch(ctx context.Context, request *Request) (Head, io.ReadCloser, error) {
 	head, body, err := s.fetch(ctx, request)
-	if errors.Is(err, errLost) {
-		return s.fetch(ctx, request)
+	if !errors.Is(err, errLost) {
+		return head, body, err
 	}
-	return head, body, err
+	if err := s.Catalog.CatchUp(ctx); err != nil {
+		return Head{}, nil, err
+	}
+	return s.fetch(ctx, request)
 }
 
 func (s *Service) fetch(ctx context.Context, request *Request) (Head, io.ReadCloser, error) {
 	var stale *catalog.Found
 	if request.isDocument() {
 		var err error
-		if stale, err = s.cached(ctx, request, false); err != nil {
+		if stale, err = s.cached(ctx, request); err != nil {
 			return Head{}, nil, err
 		}
 		if s.isCurrent(request, stale) {
@@ -134,8 +137,8 @@ func (s *Service) wait(ctx context.Context, request *Request, f *flight, hasStal
 }
 
 // cached returns nil for a file that is absent or damaged.
-func (s *Service) cached(ctx context.Context, request *Request, fresh bool) (*catalog.Found, error) {
-	file, err := s.Catalog.FindFile(ctx, request.Repository, request.Selector, fresh)
+func (s *Service) cached(ctx context.Context, request *Request) (*catalog.Found, error) {
+	file, err := s.Catalog.FindFile(ctx, request.Repository, request.Selector)
 	if fault.Is(err, fault.NotFound) || err == nil && file.DamagedAt != nil {
 		return nil, nil
 	}

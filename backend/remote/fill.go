@@ -68,7 +68,10 @@ func (s *Service) board(ctx context.Context, request *Request) *flight {
 
 func (w *fill) run(ctx context.Context) (err error) {
 	// An earlier flight, or another replica, may have just cached it.
-	if w.known, err = w.cached(ctx, w.Request, true); err != nil {
+	if err := w.Catalog.CatchUp(ctx); err != nil {
+		return err
+	}
+	if w.known, err = w.cached(ctx, w.Request); err != nil {
 		return err
 	}
 	if w.isCurrent(w.Request, w.known) {

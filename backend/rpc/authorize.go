@@ -51,6 +51,9 @@ func authorize(parts Parts) connect.ServerInterceptor {
 			if !known {
 				return connect.Errorf(connect.CodeUnimplemented, "procedure %s is not served", spec.Procedure)
 			}
+			if err := parts.Changes.CatchUp(ctx); err != nil {
+				return err
+			}
 			info, _ := connect.CallInfoForServerContext(ctx)
 			c := &call{principal: &auth.Principal{}, catalog: parts.Catalog, info: info}
 			if key := info.RequestHeader().Get(client.ShimKeyHeader); key != "" {

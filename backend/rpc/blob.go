@@ -32,7 +32,7 @@ func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) 
 	grant, err := s.Downloads.Open(ctx, download.Request{
 		Repository: c.repository, File: selector, MetadataOnly: request.GetMetadataOnly(),
 		Range: request.GetRange(), RangeIfSHA256: request.GetRangeIfSha256(), KnownSHA256: request.GetKnownSha256(),
-		Checksums: algorithms, Fresh: request.GetFresh(), InProcess: c.inProcess(), AcceptSignedURL: request.GetAcceptSignedUrl(),
+		Checksums: algorithms, InProcess: c.inProcess(), AcceptSignedURL: request.GetAcceptSignedUrl(),
 		MayPublish: mayPublish,
 	})
 	if err != nil {
@@ -41,7 +41,7 @@ func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) 
 	return &v1.OpenFileResponse{
 		File: fileWithSums(&grant.File.File, grant.Sums), Delivery: grant.Delivery,
 		Range: grant.Range, Content: grant.Content, Location: grant.Location,
-		LeaseAdvised: selector.WithLease && !grant.File.Leased,
+		LeaseAdvised: selector.WithLease && !s.Catalog.HasRecentLease(grant.File),
 	}, nil
 }
 

@@ -28,7 +28,7 @@ func (s catalogService) PublishVersion(ctx context.Context, request *v1.PublishV
 }
 
 func (s catalogService) GetPackage(ctx context.Context, request *v1.GetPackageRequest) (*v1.GetPackageResponse, error) {
-	found, err := s.Catalog.Package(ctx, repositoryOf(ctx), request.GetPackage(), request.GetFresh())
+	found, err := s.Catalog.Package(ctx, repositoryOf(ctx), request.GetPackage())
 	if err != nil {
 		return nil, err
 	}

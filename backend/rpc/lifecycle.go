@@ -85,7 +85,6 @@ func (s lifecycleService) RestoreRepository(ctx context.Context, request *v1.Res
 	if err != nil {
 		return nil, err
 	}
-	defer s.Auth.Forget()
 	versions, err := s.Catalog.RestoreRepository(ctx, name, as, deletedAt)
 	return &v1.RestoreRepositoryResponse{RestoredVersions: versions}, err
 }

@@ -59,7 +59,6 @@ func (s namespaceService) DeleteNamespace(ctx context.Context, request *v1.Delet
 	if err != nil {
 		return nil, err
 	}
-	defer s.Auth.Forget()
 	return &v1.DeleteNamespaceResponse{}, s.Catalog.DeleteNamespace(ctx, name.Namespace)
 }
 

@@ -114,7 +114,6 @@ func (s repositoryService) UpdateRepository(ctx context.Context, request *v1.Upd
 }
 
 func (s repositoryService) DeleteRepository(ctx context.Context, request *v1.DeleteRepositoryRequest) (*v1.DeleteRepositoryResponse, error) {
-	defer s.Auth.Forget()
 	versions, err := s.Catalog.DeleteRepository(ctx, callOf(ctx).repository, request.GetDestructive())
 	return &v1.DeleteRepositoryResponse{DeletedVersions: versions}, err
 }

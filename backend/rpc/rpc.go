@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/admission/records"
 	"github.com/stowage-registry/stowage/backend/auth"
 	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/download"
 	"github.com/stowage-registry/stowage/backend/lifecycle"
@@ -24,6 +25,7 @@ import (
 // Parts are what the services call.
 type Parts struct {
 	DB           *db.DB
+	Changes      *changes.Feed
 	Auth         *auth.Directory
 	Catalog      *catalog.Catalog
 	Ledger       *accounting.Ledger

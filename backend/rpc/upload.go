@@ -146,6 +146,9 @@ func parseUploadSpec(request *v1.BeginUploadRequest) (upload.Spec, error) {
 
 func (p Parts) parseCommit(ctx context.Context, given *v1.UploadCommit) (*upload.Commit, error) {
 	// A stream can stay open long after its token was revoked or lost its role.
+	if err := p.Changes.CatchUp(ctx); err != nil {
+		return nil, err
+	}
 	c := callOf(ctx)
 	current, err := p.Auth.Authenticate(ctx, c.token)
 	if err != nil {

@@ -111,7 +111,7 @@ func (s *session) verifyLate(ctx context.Context, commit *Commit) (checksum.Sums
 			return sums, fault.New(fault.UploadState, "upload %s is published: ask its file for further checksums", s.row.ID)
 		}
 		selector := catalog.FileSelector{Package: commit.Publication.Package, Digest: checksum.DigestOf(checksum.SHA256, sums[checksum.SHA256])}
-		file, err := s.catalog.FindFile(ctx, s.owner.Repository, selector, true)
+		file, err := s.catalog.FindFile(ctx, s.owner.Repository, selector)
 		if err != nil {
 			return sums, err
 		}

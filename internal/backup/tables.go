@@ -14,7 +14,7 @@ import (
 
 // leftOut matches what the migrations make anew, and the tables of work under way,
 // whose rows would name bytes and jobs that a backup does not hold.
-const leftOut = `^(goose_|river_|(uploads|tasks|retention_items|retired_objects)$)`
+const leftOut = `^(goose_|river_|(changes|uploads|tasks|retention_items|retired_objects)$)`
 
 // dump is the database's part of a manifest.
 type dump struct {

@@ -86,7 +86,7 @@ func (e *partialError) Error() string {
 }
 
 func (a *app) showPackage(ctx context.Context, api *client.Client, args []string) error {
-	found, err := api.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: args[0], Package: args[1], Fresh: true})
+	found, err := api.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: args[0], Package: args[1]})
 	if err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func (s *Server) startBackend(ctx context.Context) error {
 	s.Backend, err = backend.New(ctx, backend.Config{
 		Remote: upstreams, ShimKey: s.config.ShimKey,
 		Redis: shared, SignedURLLifetime: urlLifetime, RequireProfileApproval: s.config.RequireProfileApproval,
-		DB: database, Store: store, Clock: s.Clock, Telemetry: s.Telemetry, Log: s.Log,
+		DB: database, Sole: s.embedded(), Store: store, Clock: s.Clock, Telemetry: s.Telemetry, Log: s.Log,
 		Accounting: s.config.Accounting,
 		Lifecycle:  s.config.Lifecycle,
 		Catalog:    catalog.Config{MaxVersions: s.config.MaxPackageVersions},
@@ -95,7 +95,7 @@ func (s *Server) startBackend(ctx context.Context) error {
 	})
 	s.config.ShimKey = s.Backend.ShimKey
 	s.api = client.New(s.Backend.InProcess())
-	s.needs = []need{{"database", database.CheckSchema}, {"store", func(ctx context.Context) error {
+	s.needs = []need{{"database", database.CheckWritable}, {"store", func(ctx context.Context) error {
 		_, err := store.ReadMarker(ctx)
 		return err
 	}}}

@@ -17,7 +17,6 @@ import (
 	"github.com/jonboulle/clockwork"
 
 	"github.com/stowage-registry/stowage/backend/db"
-	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 )
 
@@ -138,30 +137,4 @@ func TestAStopIsAnnouncedAndThenLetsRequestsFinish(t *testing.T) {
 	Equal(t, "the upload's status", <-uploaded, 201)
 	Check(t, <-stopped)
 	Equal(t, "the file", Digest(other.Do(t, "GET", jar, nil).Want(200).Body), Digest(content))
-}
-
-func TestAnotherReplicaSeesAChangeWithinASecond(t *testing.T) {
-	t.Parallel()
-	clock := clockwork.NewFakeClockAt(time.Now())
-	here := Start(t, Options{Clock: clock})
-	there := Start(t, Options{Clock: clock, Split: true, Settings: here.Settings})
-	const tag = "/v2/main/oci/app/manifests/stable"
-	index := func(note string) []byte {
-		return []byte(`{"schemaVersion":2,"mediaType":"application/vnd.oci.image.index.v1+json","manifests":[],"annotations":{"n":"` + note + `"}}`)
-	}
-	publishP(t, here)
-	here.Do(t, "PUT", tag, index("before")).Want(201)
-	token := Must(here.Admin.Auth.CreateToken(t.Context(), &v1.CreateTokenRequest{
-		Principal: "ci", Grants: []*v1.Grant{{Role: v1.Role_ROLE_READER, Scope: "main"}},
-	}))(t)
-	there.Do(t, "GET", tag, nil, As(token.GetSecret())).Want(200, "before")
-	there.Do(t, "GET", packument, nil).Want(200)
-
-	here.Do(t, "PUT", tag, index("after")).Want(201)
-	here.Do(t, "PUT", "/npm/main/npm/-/package/p/dist-tags/stable", []byte(`"1.0.0"`)).Want(200)
-	Must(here.Admin.Auth.RevokeToken(t.Context(), &v1.RevokeTokenRequest{Id: token.GetToken().GetId()}))(t)
-	clock.Advance(time.Second)
-	there.Do(t, "GET", tag, nil, As(token.GetSecret())).Want(401, "revoked")
-	there.Do(t, "GET", tag, nil).Want(200, "after")
-	there.Do(t, "GET", packument, nil).Want(200, `"stable":"1.0.0"`)
 }

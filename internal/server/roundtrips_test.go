@@ -51,7 +51,7 @@ func (c *tripCounter) want(what string, trips int, method, path string, body []b
 	return reply
 }
 
-// The clock stands still, so the token and the repositories stay cached.
+// The check for changes is left out, since all calls at one time share it.
 func TestSQLRoundTrips(t *testing.T) {
 	t.Parallel()
 	c := &tripCounter{t: t, spans: tracetest.NewSpanRecorder()}

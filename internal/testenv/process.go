@@ -77,7 +77,13 @@ func (t *transcript) read() (text string, grew <-chan struct{}) {
 // returns once it is ready.
 func Serve(tb testing.TB, settings Settings, variables ...string) *Process {
 	tb.Helper()
-	command := exec.CommandContext(context.Background(), Binary(tb), "serve")
+	return ServeProgram(tb, Binary(tb), settings, variables...)
+}
+
+// ServeProgram is Serve for another build, such as a ReleaseBinary.
+func ServeProgram(tb testing.TB, program string, settings Settings, variables ...string) *Process {
+	tb.Helper()
+	command := exec.CommandContext(context.Background(), program, "serve")
 	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + tb.TempDir()}, variables...)
 	for key, value := range settings {
 		command.Env = append(command.Env, config.Variable(key)+"="+value)

@@ -25,8 +25,8 @@ import (
 	"github.com/stowage-registry/stowage/shims/oci"
 )
 
-// maxAge is how long a change of the aliases takes to show, and the most that a
-// request waits for them.
+// maxAge is how long ListAliases lets its answer be used, and the most that a
+// request waits for one.
 const maxAge = time.Second
 
 var routes = map[v1.Format]string{

@@ -35,7 +35,7 @@ func someOf(names []string, more bool) []string {
 // hereAtRevision is where the answer to a question about a package goes. Call it before
 // reading what the question lists, so that nothing goes that was not shown.
 func (v *visit) hereAtRevision(ctx context.Context) (string, error) {
-	found, err := v.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: v.scope, Package: v.field("name"), Fresh: true})
+	found, err := v.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: v.scope, Package: v.field("name")})
 	return v.here("revision", strconv.FormatInt(found.GetPackage().GetRevision(), 10)), err
 }
 

@@ -73,7 +73,7 @@ func (v *visit) askRevokeToken(ctx context.Context) error {
 		}
 		q := question{
 			title: "Revoke this token of " + token.GetPrincipal() + "?", verb: "Revoke token",
-			lead: "Whatever uses it will be refused within a second. This removes:", after: "This cannot be undone. The principal keeps its roles and its other tokens.",
+			lead: "Whatever uses it will be refused from now on. This removes:", after: "This cannot be undone. The principal keeps its roles and its other tokens.",
 			action: v.here(), back: v.to(instance, "tokens"),
 		}
 		used := "never used"

@@ -47,7 +47,7 @@ func (q *request) deleteFile(ctx context.Context, repository string) error {
 		return refusal
 	}
 	// The revision spares a file that arrives in the meantime.
-	found, err := catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: repository, Package: q.pkg, Fresh: true})
+	found, err := catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: repository, Package: q.pkg})
 	if err != nil {
 		return err
 	}

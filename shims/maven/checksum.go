@@ -56,9 +56,9 @@ func (a *algorithm) parse(sidecar []byte) (string, error) {
 	return "", web.Refuse(http.StatusBadRequest, "a %s file must hold a checksum of %d hex digits", a.suffix, a.digits)
 }
 
-func (q *request) checksumOf(ctx context.Context, file *v1.FileSelector, fresh bool) (string, error) {
+func (q *request) checksumOf(ctx context.Context, file *v1.FileSelector) (string, error) {
 	opened, err := q.Backend.Blobs.OpenFile(ctx, &v1.OpenFileRequest{
-		Repository: q.repository, File: file, MetadataOnly: true, Checksums: []v1.ChecksumAlgorithm{q.checksum.wire}, Fresh: fresh,
+		Repository: q.repository, File: file, MetadataOnly: true, Checksums: []v1.ChecksumAlgorithm{q.checksum.wire},
 	})
 	return q.checksum.of(opened.GetFile().GetChecksums()), err
 }
@@ -75,7 +75,7 @@ func (q *request) verifySidecar(ctx context.Context, at coordinates) error {
 	if err != nil {
 		return err
 	}
-	actual, err := q.checksumOf(ctx, at.selector(q.fileName()), true)
+	actual, err := q.checksumOf(ctx, at.selector(q.fileName()))
 	if web.IsNotFound(err) {
 		return nil // It came ahead of its file, so there is nothing to compare.
 	}

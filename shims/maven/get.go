@@ -47,7 +47,7 @@ func (q *request) getHostedFile(ctx context.Context, at coordinates) error {
 
 func (q *request) getFile(ctx context.Context, file *v1.FileSelector) error {
 	if q.checksum != nil {
-		sum, err := q.checksumOf(ctx, file, false)
+		sum, err := q.checksumOf(ctx, file)
 		if err == nil {
 			web.Write(q.w, http.StatusOK, plainText, []byte(sum))
 		}

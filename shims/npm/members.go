@@ -58,7 +58,7 @@ func (q *request) findMembers(ctx context.Context, plan upstream.Plan) (*members
 
 func (q *request) findMember(ctx context.Context, source *v1.Source) (*member, error) {
 	if !upstream.IsRemote(source) {
-		found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: source.GetRepository(), Package: q.pkg, Fresh: q.fresh})
+		found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: source.GetRepository(), Package: q.pkg})
 		return &member{source: source, hosted: found.GetPackage()}, err
 	}
 	document, err := q.describePackument(ctx, source)

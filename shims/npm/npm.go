@@ -48,8 +48,6 @@ type request struct {
 	route
 	// asked is the repository that the client named. The route's may be a member of it.
 	asked string
-	// fresh asks for hosted packages past the backend's cache, which has proved to be behind.
-	fresh bool
 	w     http.ResponseWriter
 	r     *http.Request
 }
@@ -128,7 +126,6 @@ func reading(hosted action, sourced func(*request, context.Context, upstream.Pla
 			if err := sourced(q, ctx, plan); !errors.Is(err, errChanged) {
 				return err
 			}
-			q.fresh = true
 		}
 		return keepsChanging()
 	}

@@ -50,7 +50,7 @@ func (q *request) getPackage(ctx context.Context) error {
 }
 
 func (q *request) packument(ctx context.Context) error {
-	found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: q.repository, Package: q.pkg, Fresh: q.isForWriting()})
+	found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: q.repository, Package: q.pkg})
 	if err != nil {
 		return err
 	}

@@ -101,7 +101,7 @@ func (q *request) expectedRevision(ctx context.Context) (int64, error) {
 	if err := web.Authorize(ctx, q.Backend, q.repository, v1.Role_ROLE_ADMIN); err != nil {
 		return 0, err
 	}
-	found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: q.repository, Package: q.pkg, Fresh: true})
+	found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: q.repository, Package: q.pkg})
 	if err != nil {
 		return 0, err
 	}

@@ -19,7 +19,7 @@ func (q *request) blobSelector(d digest.Digest) *v1.FileSelector {
 
 // findBlob looks past the cache, for writes that rely on the answer.
 func (q *request) findBlob(ctx context.Context, d digest.Digest) (*v1.File, error) {
-	opened, err := q.Backend.Blobs.OpenFile(ctx, &v1.OpenFileRequest{Repository: q.repository, File: q.blobSelector(d), MetadataOnly: true, Fresh: true})
+	opened, err := q.Backend.Blobs.OpenFile(ctx, &v1.OpenFileRequest{Repository: q.repository, File: q.blobSelector(d), MetadataOnly: true})
 	return opened.GetFile(), err
 }
 

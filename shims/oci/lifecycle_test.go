@@ -81,7 +81,7 @@ func TestDeletes(t *testing.T) {
 func (i image) wantLease(when string, blob ocispec.Descriptor, want bool) {
 	i.t.Helper()
 	opened := testenv.Must(i.Admin.Blobs.OpenFile(i.t.Context(), &v1.OpenFileRequest{
-		Repository: i.repository, MetadataOnly: true, Fresh: true,
+		Repository: i.repository, MetadataOnly: true,
 		File: &v1.FileSelector{Package: i.name, By: &v1.FileSelector_Digest{Digest: blob.Digest.String()}},
 	}))(i.t)
 	testenv.Equal(i.t, "a recent lease "+when, !opened.GetLeaseAdvised(), want)

@@ -18,13 +18,13 @@ SELECT given.position::integer AS position, file_details.namespace_id, file_deta
                  WHERE v.namespace_id = given.namespace_id AND v.package_id = p.id AND v.id = file_details.version_id), '')::text AS version,
        (SELECT b.content FROM blobs b
         WHERE file_details.object = '' AND b.namespace_id = given.namespace_id AND b.sha256 = file_details.sha256) AS content,
-       coalesce((SELECT lease.created_at > $1 FROM files lease
+       coalesce((SELECT lease.created_at FROM files lease
                  WHERE given.with_lease AND lease.namespace_id = given.namespace_id AND lease.package_id = p.id AND lease.version_id IS NULL
-                   AND lease.name = 'sha256:' || encode(file_details.sha256, 'hex') AND lease.deleted_at IS NULL), false)::boolean AS leased
-FROM (SELECT unnest((SELECT $2::integer[])) AS position, unnest((SELECT $3::text[])) AS package,
-             unnest((SELECT $4::uuid[])) AS namespace_id, unnest((SELECT $5::uuid[])) AS repository_id,
-             unnest((SELECT $6::bytea[])) AS sha256, unnest((SELECT $7::bytea[])) AS sha512,
-             unnest((SELECT $8::boolean[])) AS with_lease) given,
+                   AND lease.name = 'sha256:' || encode(file_details.sha256, 'hex') AND lease.deleted_at IS NULL), 'epoch')::timestamptz AS leased_at
+FROM (SELECT unnest((SELECT $1::integer[])) AS position, unnest((SELECT $2::text[])) AS package,
+             unnest((SELECT $3::uuid[])) AS namespace_id, unnest((SELECT $4::uuid[])) AS repository_id,
+             unnest((SELECT $5::bytea[])) AS sha256, unnest((SELECT $6::bytea[])) AS sha512,
+             unnest((SELECT $7::boolean[])) AS with_lease) given,
 LATERAL (SELECT p.id FROM packages p
          WHERE p.namespace_id = given.namespace_id AND p.repository_id = given.repository_id AND p.name = given.package
            AND p.deleted_at IS NULL LIMIT 1) p,
@@ -38,7 +38,6 @@ LATERAL (SELECT f.namespace_id, f.repository_id, f.package_id, f.id, f.version_i
 `
 
 type FindFilesByDigestParams struct {
-	LeasedAfter   time.Time
 	Positions     []int32
 	Packages      []string
 	NamespaceIDs  []uuid.UUID
@@ -53,13 +52,12 @@ type FindFilesByDigestRow struct {
 	FileDetail FileDetail
 	Version    string
 	Content    []byte
-	Leased     bool
+	LeasedAt   time.Time
 }
 
 // FindFilesByDigest takes for each file a SHA-256, or else a SHA-512.
 func (q *Queries) FindFilesByDigest(ctx context.Context, arg FindFilesByDigestParams) ([]FindFilesByDigestRow, error) {
 	rows, err := q.db.Query(ctx, findFilesByDigest,
-		arg.LeasedAfter,
 		arg.Positions,
 		arg.Packages,
 		arg.NamespaceIDs,
@@ -100,7 +98,7 @@ func (q *Queries) FindFilesByDigest(ctx context.Context, arg FindFilesByDigestPa
 			&i.FileDetail.CheckedAt,
 			&i.Version,
 			&i.Content,
-			&i.Leased,
+			&i.LeasedAt,
 		); err != nil {
 			return nil, err
 		}

@@ -12,6 +12,51 @@ import (
 	"github.com/google/uuid"
 )
 
+type ChangeTopic string
+
+const (
+	ChangeTopicAccess       ChangeTopic = "access"
+	ChangeTopicRepositories ChangeTopic = "repositories"
+	ChangeTopicBlobs        ChangeTopic = "blobs"
+	ChangeTopicPackage      ChangeTopic = "package"
+	ChangeTopicPruned       ChangeTopic = "pruned"
+)
+
+func (e *ChangeTopic) Scan(src interface{}) error {
+	switch s := src.(type) {
+	case []byte:
+		*e = ChangeTopic(s)
+	case string:
+		*e = ChangeTopic(s)
+	default:
+		return fmt.Errorf("unsupported scan type for ChangeTopic: %T", src)
+	}
+	return nil
+}
+
+type NullChangeTopic struct {
+	ChangeTopic ChangeTopic
+	Valid       bool // Valid is true if ChangeTopic is not NULL
+}
+
+// Scan implements the Scanner interface.
+func (ns *NullChangeTopic) Scan(value interface{}) error {
+	if value == nil {
+		ns.ChangeTopic, ns.Valid = "", false
+		return nil
+	}
+	ns.Valid = true
+	return ns.ChangeTopic.Scan(value)
+}
+
+// Value implements the driver Valuer interface.
+func (ns NullChangeTopic) Value() (driver.Value, error) {
+	if !ns.Valid {
+		return nil, nil
+	}
+	return string(ns.ChangeTopic), nil
+}
+
 type UploadState string
 
 const (

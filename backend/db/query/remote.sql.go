@@ -192,6 +192,17 @@ func (q *Queries) GetUpstreamHealth(ctx context.Context, repositoryID uuid.UUID)
 	return i, err
 }
 
+const hasAliases = `-- name: HasAliases :one
+SELECT EXISTS (SELECT FROM aliases WHERE repository_id = $1)
+`
+
+func (q *Queries) HasAliases(ctx context.Context, repositoryID uuid.UUID) (bool, error) {
+	row := q.db.QueryRow(ctx, hasAliases, repositoryID)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
 const hasLiveVersionsNamed = `-- name: HasLiveVersionsNamed :one
 SELECT EXISTS (SELECT FROM packages p JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id
                WHERE p.namespace_id = $1 AND p.repository_id = $2 AND lower(p.name) = lower(($3::text) COLLATE "C")

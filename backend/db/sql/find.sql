@@ -37,9 +37,9 @@ SELECT given.position::integer AS position, sqlc.embed(file_details),
                  WHERE v.namespace_id = given.namespace_id AND v.package_id = p.id AND v.id = file_details.version_id), '')::text AS version,
        (SELECT b.content FROM blobs b
         WHERE file_details.object = '' AND b.namespace_id = given.namespace_id AND b.sha256 = file_details.sha256) AS content,
-       coalesce((SELECT lease.created_at > @leased_after FROM files lease
+       coalesce((SELECT lease.created_at FROM files lease
                  WHERE given.with_lease AND lease.namespace_id = given.namespace_id AND lease.package_id = p.id AND lease.version_id IS NULL
-                   AND lease.name = 'sha256:' || encode(file_details.sha256, 'hex') AND lease.deleted_at IS NULL), false)::boolean AS leased
+                   AND lease.name = 'sha256:' || encode(file_details.sha256, 'hex') AND lease.deleted_at IS NULL), 'epoch')::timestamptz AS leased_at
 FROM (SELECT unnest((SELECT @positions::integer[])) AS position, unnest((SELECT @packages::text[])) AS package,
              unnest((SELECT @namespace_ids::uuid[])) AS namespace_id, unnest((SELECT @repository_ids::uuid[])) AS repository_id,
              unnest((SELECT @sha256s::bytea[])) AS sha256, unnest((SELECT @sha512s::bytea[])) AS sha512,

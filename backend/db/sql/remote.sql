@@ -81,3 +81,6 @@ DELETE FROM aliases WHERE host = @host AND path_prefix = @path_prefix RETURNING 
 SELECT a.host, a.path_prefix, n.name AS namespace, r.name AS repository, r.format FROM aliases a
 JOIN repositories r ON r.id = a.repository_id JOIN namespaces n ON n.id = r.namespace_id
 WHERE r.deleted_at IS NULL ORDER BY a.host, a.path_prefix;
+
+-- name: HasAliases :one
+SELECT EXISTS (SELECT FROM aliases WHERE repository_id = @repository_id);

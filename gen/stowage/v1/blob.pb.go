@@ -282,7 +282,7 @@ type OpenFileRequest struct {
 	KnownSha256 []string `protobuf:"bytes,6,rep,name=known_sha256,json=knownSha256,proto3" json:"known_sha256,omitempty"`
 	// Checksums that the reply must have. A missing one is computed and kept.
 	Checksums []ChecksumAlgorithm `protobuf:"varint,7,rep,packed,name=checksums,proto3,enum=stowage.v1.ChecksumAlgorithm" json:"checksums,omitempty"`
-	// Skip the cache, which may be a second behind another replica's writes.
+	// Has no effect: every call sees all the writes that have returned.
 	Fresh bool `protobuf:"varint,8,opt,name=fresh,proto3" json:"fresh,omitempty"`
 	// The caller can use DELIVERY_SIGNED_URL.
 	AcceptSignedUrl bool `protobuf:"varint,9,opt,name=accept_signed_url,json=acceptSignedUrl,proto3" json:"accept_signed_url,omitempty"`

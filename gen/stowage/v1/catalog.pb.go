@@ -1075,7 +1075,7 @@ type GetPackageRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
 	Package    string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
-	// Skip the cache, which may be a second behind another replica's writes.
+	// Has no effect: every call sees all the writes that have returned.
 	Fresh         bool `protobuf:"varint,3,opt,name=fresh,proto3" json:"fresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -194,8 +194,9 @@ type RemoteServiceClient interface {
 	SetAlias(context.Context, *v1.SetAliasRequest) (*v1.SetAliasResponse, error)
 	// Removes an alias. Needs admin on the instance.
 	DeleteAlias(context.Context, *v1.DeleteAliasRequest) (*v1.DeleteAliasResponse, error)
-	// Returns all aliases, of which there are at most 1,000. Needs admin on the
-	// instance, or the shim key.
+	// Returns all aliases, of which there are at most 1,000. The answer may be used
+	// for a second from the start of the call, since a change takes that long to
+	// return. Needs admin on the instance, or the shim key.
 	ListAliases(context.Context, *v1.ListAliasesRequest) (*v1.ListAliasesResponse, error)
 }
 
@@ -258,8 +259,9 @@ type RemoteServiceHandler interface {
 	SetAlias(context.Context, *v1.SetAliasRequest) (*v1.SetAliasResponse, error)
 	// Removes an alias. Needs admin on the instance.
 	DeleteAlias(context.Context, *v1.DeleteAliasRequest) (*v1.DeleteAliasResponse, error)
-	// Returns all aliases, of which there are at most 1,000. Needs admin on the
-	// instance, or the shim key.
+	// Returns all aliases, of which there are at most 1,000. The answer may be used
+	// for a second from the start of the call, since a change takes that long to
+	// return. Needs admin on the instance, or the shim key.
 	ListAliases(context.Context, *v1.ListAliasesRequest) (*v1.ListAliasesResponse, error)
 }
 

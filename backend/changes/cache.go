@@ -1,0 +1,36 @@
+package changes
+
+import "github.com/maypok86/otter/v2"
+
+// Cache keeps a lookup until its subject changes, or its room is needed. It holds
+// successful lookups only: absence is never remembered.
+type Cache[K comparable, V any] struct{ entries *otter.Cache[K, entry[V]] }
+
+type entry[V any] struct {
+	value V
+	// changes is the subject's count from before the load, so that a write during
+	// the load outdates its result.
+	changes uint64
+}
+
+// NewCache returns a cache whose values weigh about maxWeight together.
+func NewCache[K comparable, V any](maxWeight uint64, weigh func(V) int) *Cache[K, V] {
+	return &Cache[K, V]{otter.Must(&otter.Options[K, entry[V]]{
+		MaximumWeight: maxWeight,
+		Weigher:       func(_ K, e entry[V]) uint32 { return uint32(weigh(e.value)) },
+	})}
+}
+
+// Get returns a value that is no older than the feed's last CatchUp. A key must
+// always come with the same subject.
+func (c *Cache[K, V]) Get(key K, subject Subject, load func() (V, error)) (V, error) {
+	changes := subject.changes()
+	if found, ok := c.entries.GetIfPresent(key); ok && found.changes >= changes {
+		return found.value, nil
+	}
+	value, err := load()
+	if err == nil {
+		c.entries.Set(key, entry[V]{value, changes})
+	}
+	return value, err
+}

@@ -1,0 +1,72 @@
+package changes
+
+import (
+	"hash/maphash"
+	"sync/atomic"
+
+	"github.com/google/uuid"
+
+	"github.com/stowage-registry/stowage/backend/db/query"
+)
+
+// packageCounters is how many counters all packages share, by hash.
+const packageCounters = 1 << 14
+
+// Subject is what a cached value was read from. It counts the changes to itself,
+// and to a wider whole.
+type Subject struct{ own, wider *atomic.Uint64 }
+
+func (s Subject) changes() uint64 { return s.own.Load() + s.wider.Load() }
+
+type subjects struct {
+	access, repositories, allPackages *atomic.Uint64
+	packages                          []atomic.Uint64
+	seed                              maphash.Seed
+}
+
+func newSubjects() subjects {
+	return subjects{
+		access: new(atomic.Uint64), repositories: new(atomic.Uint64), allPackages: new(atomic.Uint64),
+		packages: make([]atomic.Uint64, packageCounters), seed: maphash.MakeSeed(),
+	}
+}
+
+// Access stands for tokens, principals and grants. Grants end with their repository.
+func (f *Feed) Access() Subject { return Subject{f.subjects.access, f.subjects.repositories} }
+
+// Repositories stands for all repositories, with their blocks and namespaces.
+func (f *Feed) Repositories() Subject {
+	return Subject{f.subjects.repositories, f.subjects.repositories}
+}
+
+// Package stands for a package, all that is in it, and the state of its blobs.
+func (f *Feed) Package(repository uuid.UUID, name string) Subject {
+	return Subject{f.subjects.ofPackage(repository, name), f.subjects.allPackages}
+}
+
+func (s subjects) ofPackage(repository uuid.UUID, name string) *atomic.Uint64 {
+	return &s.packages[(maphash.Comparable(s.seed, repository)^maphash.String(s.seed, name))%packageCounters]
+}
+
+func (s subjects) invalidate(row query.ChangesSinceRow) {
+	switch {
+	case row.Missed:
+		s.invalidateAll()
+	case row.Topic == query.ChangeTopicPruned:
+	case row.Topic == query.ChangeTopicPackage:
+		s.ofPackage(*row.RepositoryID, *row.Package).Add(1)
+	case row.Topic == query.ChangeTopicAccess:
+		s.access.Add(1)
+	case row.Topic == query.ChangeTopicRepositories:
+		s.repositories.Add(1)
+	case row.Topic == query.ChangeTopicBlobs:
+		s.allPackages.Add(1)
+	default: // A topic of a later release.
+		s.invalidateAll()
+	}
+}
+
+func (s subjects) invalidateAll() {
+	s.repositories.Add(1)
+	s.allPackages.Add(1)
+}
