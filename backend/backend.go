@@ -114,6 +114,9 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	b.Lifecycle = lifecycle.New(lifecycle.Parts{
 		DB: config.DB, Store: config.Store, Marker: marker, Catalog: b.Catalog, Uploads: b.Uploads, Clock: config.Clock, Log: config.Log,
 	}, config.Lifecycle)
+	if err := b.Lifecycle.Resume(ctx); err != nil {
+		return nil, err
+	}
 	b.Remotes, err = remote.New(remote.Parts{
 		DB: config.DB, Store: config.Store, Catalog: b.Catalog, Uploads: b.Uploads, Gate: b.Gate, Ledger: ledger,
 		Clock: config.Clock, Log: config.Log, Traces: config.Telemetry.Traces, Metrics: config.Telemetry.Metrics,
@@ -130,6 +133,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	b.every(ctx, accounting.FlushInterval, ledger.Flush)
 	b.every(ctx, config.Accounting.DrainInterval, ledger.SaveUses)
 	b.every(ctx, lifecycle.HeartbeatInterval, marker.Beat)
+	b.every(ctx, lifecycle.HeartbeatInterval, b.Lifecycle.RecordUptime)
 	b.every(ctx, profileInterval, b.Profiles.Refresh)
 	b.every(ctx, profileInterval, b.AdmissionLog.Flush)
 	return b, nil

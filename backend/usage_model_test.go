@@ -400,6 +400,11 @@ func (u *modelUser) deploySnapshot(t *testing.T, p *modelPackage) bool {
 	const version = "9-SNAPSHOT"
 	file := modelFile{modelBlob: oneOf(u, u.fleeting), version: version, path: p.path(version, p.name+"-"+version+".jar"), isDownload: true}
 	u.r.Do(t, "PUT", file.path, file.content).Want(201)
+	for _, old := range p.filesThat(func(f *modelFile) bool { return f.path == file.path && f.digest != file.digest }) {
+		if !p.live[version] {
+			old.path, old.hidden = "in the trash", true
+		}
+	}
 	p.put(file)
 	return true
 }

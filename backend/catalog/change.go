@@ -94,6 +94,14 @@ func packageInAnyState(ctx context.Context, ch *change, name string) error {
 	return ch.lockInAnyState(ctx, name, &ch.now)
 }
 
+// restorablePackage is existingPackage for a restore of something inside it.
+func restorablePackage(ctx context.Context, ch *change, name string) error {
+	if err := packageInAnyState(ctx, ch, name); err != nil || ch.pkg.DeletedAt == nil {
+		return err
+	}
+	return fault.New(fault.NotFound, "package %s is in the trash itself: restore it first", name)
+}
+
 // quietPackage is packageInAnyState for a change that readers cannot see.
 func quietPackage(ctx context.Context, ch *change, name string) error {
 	return ch.lockInAnyState(ctx, name, nil)

@@ -71,6 +71,8 @@ func formatOption[T any](format v1.Format, option protoreflect.ExtensionType) (v
 // ProbePath is what a health check asks the upstream for.
 func (r *Repository) ProbePath() string { return formatOption[string](r.Format, v1.E_ProbePath) }
 
+func (r *Repository) tagsExpire() bool { return formatOption[bool](r.Format, v1.E_TagsExpire) }
+
 func (r *Repository) mayOverwrite(version string) bool {
 	_, mutable := names.FirstMatch(r.Policy.MutableVersions, version)
 	// A cache takes a file only when it lacks it, and must not wait for a purge.

@@ -155,12 +155,17 @@ func (ch *change) extendVersion(ctx context.Context, version query.GetVersionSta
 			return err
 		}
 	}
-	held, err := ch.fileStates(ctx, version.ID, files)
+	fileNames := make([]string, len(files))
+	for i, file := range files {
+		fileNames[i] = file.Name
+	}
+	held, err := ch.fileStates(ctx, version.ID, fileNames)
 	if err != nil {
 		return err
 	}
 	var changed []resolvedFile
 	var displaced [][]byte
+	var inTheWay []int64
 	for _, file := range files {
 		old, exists := held[file.Name]
 		same := bytes.Equal(old.SHA256, file.sha256)
@@ -173,10 +178,15 @@ func (ch *change) extendVersion(ctx context.Context, version query.GetVersionSta
 		case !same && !mutable && exists:
 			return fault.New(fault.VersionConflict,
 				"%s %s is already published with other content in %s, and cannot be overwritten", ch.pkg.Name, spec.Name, file.Name)
+		case !same && old.Hidden:
+			inTheWay = append(inTheWay, old.ID) // It stays in the trash.
 		case !same && exists:
 			displaced = append(displaced, old.SHA256)
 		}
 		changed = append(changed, file)
+	}
+	if err := ch.freeNames(ctx, inTheWay); err != nil {
+		return err
 	}
 	if alias := cmp.Or(version.Alias, spec.Alias); trashed || len(changed) > 0 || alias != version.Alias {
 		err := ch.tx.ReviseVersion(ctx, query.ReviseVersionParams{
@@ -193,14 +203,17 @@ func (ch *change) extendVersion(ctx context.Context, version query.GetVersionSta
 	return ch.attach(ctx, version.ID, files, changed, displaced)
 }
 
-// revive brings a version back with only what is being pushed: its old tags go,
-// and so do the old builds of a mutable version.
+// revive brings a version back with only what is being pushed: its old tags stay
+// in the trash, and so do the old files of a mutable version.
 func (ch *change) revive(ctx context.Context, version query.GetVersionStateRow, mutable bool) error {
 	ch.moved.Repository.Versions++
-	err := ch.tx.DeleteTagsOfVersion(ctx, query.DeleteTagsOfVersionParams{
-		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: version.ID,
+	tags, err := ch.tx.TagsOfVersions(ctx, query.TagsOfVersionsParams{
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: []int64{version.ID},
 	})
-	if err != nil || !mutable {
+	if err != nil {
+		return err
+	}
+	if err := ch.deleteTags(ctx, tags); err != nil || !mutable {
 		return err
 	}
 	return ch.tx.HideFilesOfVersion(ctx, query.HideFilesOfVersionParams{
@@ -208,12 +221,11 @@ func (ch *change) revive(ctx context.Context, version query.GetVersionStateRow, 
 	})
 }
 
-func (ch *change) fileStates(ctx context.Context, versionID int64, files []resolvedFile) (map[string]query.FileStatesRow, error) {
-	params := query.FileStatesParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: versionID}
-	for _, file := range files {
-		params.Names = append(params.Names, file.Name)
-	}
-	rows, err := ch.tx.FileStates(ctx, params)
+// fileStates returns the files that have these names, hidden or not.
+func (ch *change) fileStates(ctx context.Context, versionID int64, fileNames []string) (map[string]query.FileStatesRow, error) {
+	rows, err := ch.tx.FileStates(ctx, query.FileStatesParams{
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: versionID, Names: fileNames,
+	})
 	states := make(map[string]query.FileStatesRow, len(rows))
 	for _, row := range rows {
 		states[row.Name] = row

@@ -41,11 +41,14 @@ func (e Extent) Filters() (namespace, repository *uuid.UUID) {
 
 // Purged counts the rows that were removed, and what that took off the namespace.
 type Purged struct {
-	Repositories, Packages, Versions, Files, Bytes int64
+	Repositories, Packages, Versions, Files, Tags, Bytes int64
 }
 
 func (p *Purged) add(more Purged) {
-	*p = Purged{p.Repositories + more.Repositories, p.Packages + more.Packages, p.Versions + more.Versions, p.Files + more.Files, p.Bytes + more.Bytes}
+	p.Packages += more.Packages
+	p.Versions += more.Versions
+	p.Files += more.Files
+	p.Bytes += more.Bytes
 }
 
 // Purge removes a bounded part of what was deleted by the cutoff, and of the
@@ -53,6 +56,13 @@ func (p *Purged) add(more Purged) {
 // decides anew under the locks, so it may race a restore or another purge.
 func (c *Catalog) Purge(ctx context.Context, extent Extent, cutoff time.Time) (purged Purged, done bool, err error) {
 	namespace, repository := extent.Filters()
+	tags, err := c.db.Write.PurgeTags(ctx, query.PurgeTagsParams{
+		NamespaceID: namespace, RepositoryID: repository, Cutoff: cutoff, MaxRows: purgeFiles,
+	})
+	if err != nil {
+		return purged, false, err
+	}
+	purged.Tags = tags.DeletedTags
 	repositories, err := c.db.Write.RepositoriesToPurge(ctx, query.RepositoriesToPurgeParams{
 		NamespaceID: namespace, RepositoryID: repository, Cutoff: cutoff, MaxRows: purgeRepositories,
 	})
@@ -69,7 +79,7 @@ func (c *Catalog) Purge(ctx context.Context, extent Extent, cutoff time.Time) (p
 	for _, row := range packages {
 		err = errors.Join(err, c.purgePackage(ctx, repositoryOf(row.Namespace, row.Repository), row.Package, cutoff, &purged))
 	}
-	return purged, len(repositories)+len(packages) == 0, errors.Join(err, findErr)
+	return purged, len(repositories)+len(packages) == 0 && tags.Places < purgeFiles, errors.Join(err, findErr)
 }
 
 // purgeRepository first marks the repository, so that nobody restores half of it.

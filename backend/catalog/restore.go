@@ -114,7 +114,15 @@ func (ch *change) restore(ctx context.Context, wanted Restoration) (err error) {
 			return err
 		}
 	}
-	return ch.restoreVersions(ctx, wanted.Versions)
+	if err := ch.restoreVersions(ctx, wanted.Versions); err != nil || wasTrashed || ch.moved.Repository.Versions > 0 {
+		return err
+	}
+	if len(wanted.Versions) > 0 {
+		return fault.New(fault.NotFound, "nothing was restored: %s %s is not in the trash; a deleted file or tag is restored by its name",
+			ch.pkg.Name, strings.Join(wanted.Versions, ", "))
+	}
+	return fault.New(fault.NotFound, "nothing was restored: neither %s nor a version of it is in the trash; "+
+		"a deleted file or tag is restored by its name", ch.pkg.Name)
 }
 
 func (ch *change) restoreWhole(ctx context.Context) error {
@@ -125,12 +133,19 @@ func (ch *change) restoreWhole(ctx context.Context) error {
 		ch.audit(ctx, audit.PackageRestore, fmt.Sprint("versions: ", len(ids))))
 }
 
+// restoreVersions pins the wanted ones, or retention could take them again at once.
+// Their companions stay with them anyway.
 func (ch *change) restoreVersions(ctx context.Context, wanted []string) error {
 	restored := map[int64]string{}
 	for isCompanion := false; len(wanted) > 0; isCompanion = true {
 		ids, err := ch.findTrashed(ctx, wanted, isCompanion, restored)
 		if err != nil {
 			return err
+		}
+		if !isCompanion {
+			if err := ch.pin(ctx, ids, true); err != nil {
+				return err
+			}
 		}
 		wanted, err = ch.tx.CompanionsOfVersions(ctx, query.CompanionsOfVersionsParams{
 			NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: ids, Contains: int32(linkContains), Expects: int32(linkExpects),
@@ -191,7 +206,7 @@ func (ch *change) restoreBuild(ctx context.Context, version, build string) error
 		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: found[version].ID, BuildGroup: build,
 	})
 	if err == nil && len(files) == 0 {
-		return fault.New(fault.NotFound, "%s %s has no build %s", ch.pkg.Name, version, build)
+		return fault.New(fault.NotFound, "%s %s has no build %s in the trash", ch.pkg.Name, version, build)
 	}
 	return cmp.Or(err, ch.markChanged(ctx, found[version].ID), ch.audit(ctx, audit.BuildRestore, version+"/"+build))
 }

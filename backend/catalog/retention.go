@@ -90,7 +90,7 @@ func (c *Catalog) Retain(ctx context.Context, repo *Repository, pkg query.LivePa
 }
 
 func (r Retention) choose(ctx context.Context, q *query.Queries, repo *Repository, pkg query.LivePackagesAfterRow, now time.Time) ([]retention.Item, error) {
-	run := retention.Run{Now: now, Settling: r.Settling}
+	run := retention.Run{Now: now, Settling: r.Settling, KeepTagged: !repo.tagsExpire()}
 	if r.Within != uuid.Nil {
 		rows, err := q.RetentionItemsOfPackage(ctx, query.RetentionItemsOfPackageParams{TaskID: r.Within, PackageID: pkg.ID})
 		if err != nil || len(rows) == 0 {
@@ -124,7 +124,7 @@ func retentionFacts(ctx context.Context, q *query.Queries, repo *Repository, pac
 	versions, live := make([]*retention.Version, len(rows)), make(map[int64]*retention.Version, len(rows))
 	for i, row := range rows {
 		versions[i] = &retention.Version{
-			ID: row.ID, Name: row.Name, Alias: row.Alias, Protected: row.Pinned, PushedAt: row.PushedAt, UsedAt: *cmp.Or(row.LastUsedAt, &time.Time{}),
+			ID: row.ID, Name: row.Name, Alias: row.Alias, Pinned: row.Pinned, PushedAt: row.PushedAt, UsedAt: *cmp.Or(row.LastUsedAt, &time.Time{}),
 		}
 		live[row.ID] = versions[i]
 	}
@@ -148,7 +148,9 @@ func retentionFacts(ctx context.Context, q *query.Queries, repo *Repository, pac
 	}
 	for _, build := range builds {
 		if version := live[build.VersionID]; version != nil {
-			version.Builds = append(version.Builds, retention.Build{Name: build.BuildGroup, PushedAt: build.PushedAt})
+			version.Builds = append(version.Builds, retention.Build{
+				Name: build.BuildGroup, PushedAt: build.PushedAt, Pinned: build.Pinned, Files: build.Files,
+			})
 		}
 	}
 	return versions, nil

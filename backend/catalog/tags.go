@@ -30,7 +30,7 @@ func (c *Catalog) SetTag(ctx context.Context, repo *Repository, pkg, tag, versio
 	})
 }
 
-// DeleteTag removes a tag and leaves its version.
+// DeleteTag moves a tag to the trash, and leaves its version.
 func (c *Catalog) DeleteTag(ctx context.Context, repo *Repository, pkg, tag string) error {
 	return c.changePackage(ctx, repo, pkg, existingPackage, func(ch *change) error {
 		if _, err := liveTag(ctx, ch.tx.Queries, &ch.pkg, tag); err != nil {
@@ -42,8 +42,56 @@ func (c *Catalog) DeleteTag(ctx context.Context, repo *Repository, pkg, tag stri
 		if err := cmp.Or(ch.repo.checkTagMutable(tag), ch.audit(ctx, audit.TagDelete, tag)); err != nil {
 			return err
 		}
-		return ch.tx.DeleteTag(ctx, query.DeleteTagParams{NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID, Name: tag})
+		return ch.deleteTags(ctx, []string{tag})
 	})
+}
+
+func (ch *change) deleteTags(ctx context.Context, tags []string) error {
+	if err := ch.trashTags(ctx, tags, 0); err != nil {
+		return err
+	}
+	return ch.tx.DeleteTags(ctx, query.DeleteTagsParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Names: tags})
+}
+
+// trashTags keeps the present places of tags that are about to be moved to a version,
+// or with zero deleted. A cache's moves are the upstream's, and are not kept.
+func (ch *change) trashTags(ctx context.Context, tags []string, movedTo int64) error {
+	if ch.repo.Kind == KindRemote && movedTo != 0 {
+		return nil
+	}
+	return ch.tx.TrashTags(ctx, query.TrashTagsParams{
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Names: tags, MovedTo: movedTo, Revision: ch.pkg.Revision, Now: ch.now,
+	})
+}
+
+// RestoreTag points a tag at the last version that it has left, or at an earlier one if
+// that is given. It returns the version, and how many came back from the trash.
+func (c *Catalog) RestoreTag(ctx context.Context, repo *Repository, pkg, tag, version string) (_ string, versions int64, err error) {
+	if err := cmp.Or(names.CheckEntry("tag", tag), names.CheckOptionalEntry("version", version)); err != nil {
+		return "", 0, err
+	}
+	err = c.changePackage(ctx, repo, pkg, restorablePackage, func(ch *change) error {
+		earlier, err := ch.tx.FindEarlierTag(ctx, query.FindEarlierTagParams{
+			NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID, Name: tag, Version: version,
+		})
+		if db.NoRows(err) {
+			return fault.New(fault.NotFound, "the trash has no earlier place of the tag %s in %s", tag, strings.TrimSpace(pkg+" "+version))
+		}
+		if err != nil {
+			return err
+		}
+		if earlier.DeletedAt != nil {
+			if err := ch.restoreVersions(ctx, []string{earlier.Name}); err != nil {
+				return err
+			}
+		}
+		if err := ch.pointTags(ctx, earlier.ID, []string{tag}, earlier.ByAlias); err != nil {
+			return err
+		}
+		version, versions = earlier.Name, ch.moved.Repository.Versions
+		return ch.audit(ctx, audit.TagRestore, tag+" -> "+version)
+	})
+	return version, versions, err
 }
 
 // ListTags returns a package's tags in byte order.
@@ -70,6 +118,13 @@ func (ch *change) setTags(ctx context.Context, versionID int64, version string, 
 	if len(tags) == 0 {
 		return nil
 	}
+	if err := ch.pointTags(ctx, versionID, tags, byAlias); err != nil {
+		return err
+	}
+	return ch.audit(ctx, audit.TagSet, strings.Join(tags, " ")+" -> "+version)
+}
+
+func (ch *change) pointTags(ctx context.Context, versionID int64, tags []string, byAlias bool) error {
 	for _, tag := range tags {
 		refusal := ch.repo.checkTagMutable(tag)
 		if refusal == nil {
@@ -83,7 +138,13 @@ func (ch *change) setTags(ctx context.Context, versionID int64, version string, 
 			return err
 		}
 	}
-	if err := ch.audit(ctx, audit.TagSet, strings.Join(tags, " ")+" -> "+version); err != nil {
+	if err := ch.trashTags(ctx, tags, versionID); err != nil {
+		return err
+	}
+	err := ch.tx.ForgetTrashedTags(ctx, query.ForgetTrashedTagsParams{
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: versionID, Names: tags,
+	})
+	if err != nil {
 		return err
 	}
 	return ch.tx.SetTags(ctx, query.SetTagsParams{

@@ -98,53 +98,24 @@ func (c *Catalog) Pin(ctx context.Context, repo *Repository, pkg string, version
 	}
 	return c.changePackage(ctx, repo, pkg, existingPackage, func(ch *change) error {
 		found, err := ch.liveVersions(ctx, versions, fault.NotFound)
-		return cmp.Or(err,
-			ch.tx.PinVersions(ctx, query.PinVersionsParams{NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID, IDs: distinctIDs(found), Pinned: pinned}),
-			ch.audit(ctx, action, strings.Join(versions, " ")))
+		if err != nil {
+			return err
+		}
+		if err := ch.pin(ctx, distinctIDs(found), pinned); err != nil {
+			return err
+		}
+		return ch.audit(ctx, action, strings.Join(versions, " "))
 	})
 }
 
-// DeleteFiles removes files of a version for good, all or none, and returns how many.
-func (c *Catalog) DeleteFiles(ctx context.Context, repo *Repository, pkg, version string, files []string) (deleted int64, err error) {
-	err = c.changePackage(ctx, repo, pkg, existingPackage, func(ch *change) error {
-		found, err := ch.liveVersions(ctx, []string{version}, fault.NotFound)
-		if err != nil {
-			return err
-		}
-		id := found[version].ID
-		rows, err := ch.tx.ShownFilesOfVersion(ctx, query.ShownFilesOfVersionParams{NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID, VersionID: id})
-		if err != nil {
-			return err
-		}
-		going, err := pickFiles(rows, files, pkg+" "+version)
-		if err != nil {
-			return err
-		}
-		deleted, err = ch.detach(ctx, going)
-		return cmp.Or(err, ch.markChanged(ctx, id), ch.audit(ctx, audit.FileDelete, version+" "+strings.Join(files, " ")))
+func (ch *change) pin(ctx context.Context, ids []int64, pinned bool) error {
+	err := ch.tx.PinVersions(ctx, query.PinVersionsParams{
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: ids, Pinned: pinned,
 	})
-	return deleted, err
-}
-
-func pickFiles(held []query.ShownFilesOfVersionRow, wanted []string, version string) (going []query.FilesHeldByVersionsRow, err error) {
-	byName := make(map[string]query.ShownFilesOfVersionRow, len(held))
-	for _, file := range held {
-		byName[file.Name] = file
+	if err != nil || pinned {
+		return err
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(wanted))) {
-		file, exists := byName[name]
-		if !exists {
-			return nil, fault.New(fault.NotFound, "file %.600q not found in %s", name, version)
-		}
-		if file.Essential {
-			return nil, fault.New(fault.InUse, "%s cannot do without %s: delete the version instead", version, name)
-		}
-		going = append(going, query.FilesHeldByVersionsRow{ID: file.ID, SHA256: file.SHA256})
-	}
-	if len(going) == len(held) {
-		return nil, fault.New(fault.InUse, "%s would have no file left: delete the version instead", version)
-	}
-	return going, nil
+	return ch.tx.UnpinBuilds(ctx, query.UnpinBuildsParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: ids})
 }
 
 func (ch *change) checkNotContained(ctx context.Context, ids []int64, namesAndAliases []string) error {

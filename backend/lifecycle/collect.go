@@ -23,13 +23,18 @@ const (
 func (s *Service) purge(ctx context.Context, w *work) (over bool, err error) {
 	cutoff := w.Cutoff
 	if cutoff.IsZero() {
-		cutoff = s.Clock.Now().Add(-s.TrashRetention)
+		schedule, err := s.TrashSchedule(ctx)
+		if err != nil {
+			return false, err
+		}
+		cutoff = schedule.Cutoff(s.Clock.Now())
 	}
 	purged, over, err := s.Catalog.Purge(ctx, w.Extent, cutoff)
 	w.counts.Repositories += purged.Repositories
 	w.counts.Packages += purged.Packages
 	w.counts.Versions += purged.Versions
 	w.counts.Files += purged.Files
+	w.counts.Tags += purged.Tags
 	w.counts.FreedBytes += purged.Bytes
 	return over, err
 }

@@ -247,7 +247,7 @@ func TestOnlyAFileThatAVersionCanSpareIsDeleted(t *testing.T) {
 	wantReason(t, remove(maven, "g:a", "1", "a-1.jar", "a-1-sources.jar"), "IN_USE", "no file left")
 	Check(t, remove(maven, "g:a", "1", "a-1-sources.jar"))
 	r.Do(t, "GET", "/maven/main/maven/g/a/1/a-1-sources.jar", nil).Want(404)
-	Equal(t, "space", r.space(), [3]int64{layerSize, 0, layerSize})
+	Equal(t, "space", r.space(), [3]int64{2 * layerSize, layerSize, 0})
 
 	image := r.push("v1", nil, "a", "b")
 	wantReason(t, remove(oci, "app", Digest(image), Digest(layer("b"))), "IN_USE", "cannot do without")

@@ -139,7 +139,10 @@ func (s catalogService) PinVersions(ctx context.Context, request *v1.PinVersions
 }
 
 func (s catalogService) DeleteFiles(ctx context.Context, request *v1.DeleteFilesRequest) (*v1.DeleteFilesResponse, error) {
-	deleted, err := s.Catalog.DeleteFiles(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersion(), request.GetNames())
+	deleted, err := s.Catalog.DeleteFiles(ctx, repositoryOf(ctx), catalog.FileDeletion{
+		FileSet:     catalog.FileSet{Package: request.GetPackage(), Version: request.GetVersion(), Names: request.GetNames()},
+		WithVersion: request.GetWithVersion(),
+	})
 	return &v1.DeleteFilesResponse{DeletedFiles: deleted}, err
 }
 

@@ -49,10 +49,16 @@ func (s lifecycleService) ListTrash(ctx context.Context, request *v1.ListTrashRe
 	if err != nil {
 		return nil, err
 	}
+	schedule, err := s.Lifecycle.TrashSchedule(ctx)
+	if err != nil {
+		return nil, err
+	}
 	_, repository := extent.Filters()
 	page, next, err := paginate(request,
 		func(before string, limit int32) ([]query.ListTrashRow, error) {
-			params := query.ListTrashParams{NamespaceID: extent.Namespace, RepositoryID: repository, MaxRows: limit}
+			params := query.ListTrashParams{
+				NamespaceID: extent.Namespace, RepositoryID: repository, MovedTags: request.GetIncludeMovedTags(), MaxRows: limit,
+			}
 			micros := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 			if before != "" {
 				_, err := fmt.Sscanf(before, trashPlace, &micros, &params.BeforePackage, &params.BeforeVersion, &params.BeforeKey)
@@ -68,8 +74,9 @@ func (s lifecycleService) ListTrash(ctx context.Context, request *v1.ListTrashRe
 		},
 		func(row query.ListTrashRow) *v1.TrashItem {
 			return &v1.TrashItem{
-				Repository: callOf(ctx).scope.Namespace + "/" + row.Repository, Package: row.Package, Version: row.Version, Build: row.Build,
-				DeleteTime: timestamppb.New(row.DeletedAt), PurgeTime: timestamppb.New(row.DeletedAt.Add(s.Lifecycle.TrashRetention)),
+				Repository: callOf(ctx).scope.Namespace + "/" + row.Repository, Package: row.Package, Version: row.Version,
+				Build: row.Build, File: row.File, Tag: row.Tag, Moved: row.Moved,
+				DeleteTime: timestamppb.New(row.DeletedAt), PurgeTime: timestamppb.New(schedule.PurgeTime(row.DeletedAt)),
 			}
 		})
 	return &v1.ListTrashResponse{Items: page, NextPageToken: next}, err
@@ -93,6 +100,21 @@ func (s lifecycleService) RestorePackage(ctx context.Context, request *v1.Restor
 	versions, err := s.Catalog.RestorePackage(ctx, repositoryOf(ctx), request.GetPackage(),
 		catalog.Restoration{Versions: request.GetVersions(), AllVersions: request.GetAllVersions(), Build: request.GetBuild()})
 	return &v1.RestorePackageResponse{RestoredVersions: versions}, err
+}
+
+func (s lifecycleService) RestoreFiles(ctx context.Context, request *v1.RestoreFilesRequest) (*v1.RestoreFilesResponse, error) {
+	deletedAt, err := givenTime("delete_time", request.GetDeleteTime())
+	if err != nil {
+		return nil, err
+	}
+	files := catalog.FileSet{Package: request.GetPackage(), Version: request.GetVersion(), Names: request.GetNames()}
+	restored, err := s.Catalog.RestoreFiles(ctx, repositoryOf(ctx), files, deletedAt)
+	return &v1.RestoreFilesResponse{RestoredFiles: restored.Files, RestoredVersions: restored.Versions}, err
+}
+
+func (s lifecycleService) RestoreTag(ctx context.Context, request *v1.RestoreTagRequest) (*v1.RestoreTagResponse, error) {
+	version, restored, err := s.Catalog.RestoreTag(ctx, repositoryOf(ctx), request.GetPackage(), request.GetTag(), request.GetVersion())
+	return &v1.RestoreTagResponse{Version: version, RestoredVersions: restored}, err
 }
 
 func (s lifecycleService) EmptyTrash(ctx context.Context, request *v1.EmptyTrashRequest) (*v1.EmptyTrashResponse, error) {

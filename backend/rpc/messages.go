@@ -46,7 +46,7 @@ func fileWithSums(file *catalog.File, sums checksum.Sums) *v1.File {
 	return &v1.File{
 		Package: file.Package, Version: file.Version, Name: file.Name, Size: file.Size, Checksums: sums.Proto(),
 		MediaType: file.MediaType, BuildGroup: file.BuildGroup, Metadata: file.Metadata, CreateTime: timestamppb.New(file.CreatedAt),
-		ModifyTime: optionalTime(file.ModifiedAt),
+		ModifyTime: optionalTime(file.ModifiedAt), Pinned: file.Pinned,
 	}
 }
 

@@ -74,6 +74,8 @@ var rules = map[string]rule{
 	api.LifecycleServiceListTrashProcedure:          adminOfScope,
 	api.LifecycleServiceRestoreRepositoryProcedure:  adminOfParent,
 	api.LifecycleServiceRestorePackageProcedure:     onRepository(auth.Admin),
+	api.LifecycleServiceRestoreFilesProcedure:       onRepository(auth.Admin),
+	api.LifecycleServiceRestoreTagProcedure:         onRepository(auth.Admin),
 	api.LifecycleServiceEmptyTrashProcedure:         adminOfScope,
 	api.LifecycleServiceGetRetentionProcedure:       onRepository(auth.Reader),
 	api.LifecycleServiceSetRetentionProcedure:       onRepository(auth.Admin),

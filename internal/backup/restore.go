@@ -14,6 +14,7 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/blobstore"
 	"github.com/stowage-registry/stowage/backend/db"
+	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/lifecycle"
 	"github.com/stowage-registry/stowage/internal/disk"
 	"github.com/stowage-registry/stowage/internal/localpg"
@@ -177,6 +178,10 @@ func (r *restore) createDatabase(ctx context.Context, filled blobstore.Store) (e
 		return err
 	}
 	defer database.Close()
+	// The time from then to the first start will not count towards trash_retention.
+	if err := database.Write.SetUptime(ctx, query.SetUptimeParams{Now: r.manifest.TakenAt}); err != nil {
+		return err
+	}
 	if filled == nil {
 		return nil
 	}

@@ -81,6 +81,8 @@ func (a *app) restore() *cobra.Command {
 			} else {
 				text += "The bucket is untouched, and nothing is deleted from it until you run `stowage admin confirm-store`."
 			}
+			text += "\nTokens, roles, disabled principals and blocks are as they were then: " +
+				"revoke, disable and block again what you have since.\nThe trash has the time that it had left."
 			return display.finish(summary, text, "restored")
 		})
 	command.Flags().BoolVar(&skipDamaged, "skip-damaged", false, "leave out objects that are missing or altered in the backup")

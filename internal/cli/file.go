@@ -21,17 +21,22 @@ type fileView struct {
 	MediaType string     `json:"media_type"`
 	Build     string     `json:"build"`
 	CreatedAt *time.Time `json:"created_at"`
+	Pinned    bool       `json:"pinned"`
 }
 
 func viewFile(file *v1.File) fileView {
 	return fileView{
-		file.GetVersion(), file.GetName(), file.GetSize(), file.GetChecksums().GetSha256(), file.GetMediaType(), file.GetBuildGroup(), timeOf(file.GetCreateTime()),
+		file.GetVersion(), file.GetName(), file.GetSize(), file.GetChecksums().GetSha256(), file.GetMediaType(),
+		file.GetBuildGroup(), timeOf(file.GetCreateTime()), file.GetPinned(),
 	}
 }
 
 func (fileView) header() []string { return []string{"VERSION", "FILE", "SIZE", "CREATED", "SHA-256"} }
 
 func (v fileView) row() []string {
+	if v.Pinned {
+		v.Name += " (pinned)"
+	}
 	return []string{v.Version, v.Name, showSize(&v.SizeBytes), showTime(v.CreatedAt), v.SHA256}
 }
 
@@ -49,12 +54,12 @@ func (a *app) files() *cobra.Command {
 		}
 		return printList(a, mapped(files, viewFile))
 	})
-	remove := a.command("delete NS/REPO PACKAGE VERSION FILE...", "Remove files of a version for good, all or none", func(ctx context.Context, api *client.Client, args []string) error {
+	remove := a.command("delete NS/REPO PACKAGE VERSION FILE...", "Move files of a version to the trash, all or none", func(ctx context.Context, api *client.Client, args []string) error {
 		deleted, err := api.Catalog.DeleteFiles(ctx, &v1.DeleteFilesRequest{Repository: args[0], Package: args[1], Version: args[2], Names: args[3:]})
 		if err != nil {
 			return err
 		}
-		return a.done("Removed %s.", count(deleted.GetDeletedFiles(), "file"))
+		return a.done("Moved %s to the trash.", count(deleted.GetDeletedFiles(), "file"))
 	})
 	return group("file", "List, show and delete the files of versions", list, a.command("show NS/REPO PACKAGE VERSION FILE", "Show a file", a.showFile), remove)
 }

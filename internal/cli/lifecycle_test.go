@@ -23,7 +23,7 @@ func TestFromBrowsingToFreedSpace(t *testing.T) {
 	admin.run("tag list main/maven g:a", "old 1")
 	admin.fail("tag delete main/maven g:a old none", "stopped after old: tag none not found")
 	admin.run("file show main/maven g:a 1 a-1.jar", "SIZE 10 KiB", "MEDIA TYPE application/java-archive")
-	admin.run("file delete main/maven g:a 1 a-1-docs.jar", "Removed 1 file.")
+	admin.run("file delete main/maven g:a 1 a-1-docs.jar", "Moved 1 file to the trash.")
 	Equal(t, "files", len(decoded[[]struct{}](t, admin.run("file list main/maven g:a --json"))), 4)
 
 	admin.run("package delete main/maven g:b g:c", "2 packages with 2 versions")
@@ -31,6 +31,7 @@ func TestFromBrowsingToFreedSpace(t *testing.T) {
 	admin.run("trash list main", "main/maven g:a 4 -", "main/maven g:b - -")
 	admin.run("trash restore main/maven g:b", "Restored 1 version.")
 	admin.run("trash restore main/maven g:a --all --json", `"restored_versions": 2`)
+	admin.run("version unpin main/maven g:a 3 4")
 
 	admin.fail("retention apply main/maven", "no retention rules")
 	admin.run("retention preview main/maven --keep-newest 1", "g:a 2 - - g:a 3", "Would trash 2 versions and 0 builds, and purging them would free 20 KiB")
@@ -43,9 +44,9 @@ func TestFromBrowsingToFreedSpace(t *testing.T) {
 	admin.run("retention apply main/maven --preview "+preview.ID, "Moved 1 version and 0 builds to the trash. Purging them will free 10 KiB.")
 	admin.run("retention clear main/maven", "keeps everything")
 
-	admin.run("usage main", "trash_bytes 20480", "awaiting_collection_bytes 10240")
-	admin.run("usage main/maven", "trash_bytes 20480")
-	admin.run("trash empty main", "Purged 0 repositories, 1 package, 2 versions and 2 files. Usage fell by 20 KiB")
+	admin.run("usage main", "trash_bytes 30720", "awaiting_collection_bytes 0")
+	admin.run("usage main/maven", "trash_bytes 30720")
+	admin.run("trash empty main", "Purged 0 repositories, 1 package, 2 versions, 3 files and 1 tag. Usage fell by 30 KiB")
 	admin.run("gc --json", `"deleted_objects": 0`)
 	if stdout, stderr, code := admin.try("gc --now"); code != 0 || !strings.Contains(stderr, "older backups") || !strings.Contains(stdout, "3 objects (30 KiB) deleted") {
 		t.Errorf("gc --now: exit %d, %q and %q", code, stdout, stderr)

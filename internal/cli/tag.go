@@ -42,7 +42,7 @@ func (a *app) tags() *cobra.Command {
 		}
 		return a.done("Pointed %s at %s.", args[2], args[3])
 	})
-	remove := a.command("delete NS/REPO PACKAGE TAG...", "Remove tags, and leave their versions", func(ctx context.Context, api *client.Client, args []string) error {
+	remove := a.command("delete NS/REPO PACKAGE TAG...", "Move tags to the trash, and leave their versions", func(ctx context.Context, api *client.Client, args []string) error {
 		err := eachInTurn(args[2:], func(tag string) error {
 			_, err := api.Catalog.DeleteTag(ctx, &v1.DeleteTagRequest{Repository: args[0], Package: args[1], Tag: tag})
 			return err
@@ -50,7 +50,7 @@ func (a *app) tags() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.done("Removed %s.", strings.Join(args[2:], ", "))
+		return a.done("Moved %s to the trash.", strings.Join(args[2:], ", "))
 	})
 	return group("tag", "List, show, set and delete tags", list, a.command("show NS/REPO PACKAGE TAG", "Show the version that a tag names", a.showVersion), set, remove)
 }

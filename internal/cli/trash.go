@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -18,13 +17,24 @@ type trashView struct {
 	Package    string     `json:"package"`
 	Version    string     `json:"version"`
 	Build      string     `json:"build"`
+	File       string     `json:"file"`
+	Tag        string     `json:"tag"`
+	Moved      bool       `json:"moved"`
 	DeletedAt  *time.Time `json:"deleted_at"`
 	PurgeAt    *time.Time `json:"purge_at"`
 }
 
 func viewTrash(item *v1.TrashItem) trashView {
-	shown := trashView{"repository", item.GetRepository(), item.GetPackage(), item.GetVersion(), item.GetBuild(), timeOf(item.GetDeleteTime()), timeOf(item.GetPurgeTime())}
+	shown := trashView{
+		Kind: "repository", Repository: item.GetRepository(), Package: item.GetPackage(), Version: item.GetVersion(),
+		Build: item.GetBuild(), File: item.GetFile(), Tag: item.GetTag(), Moved: item.GetMoved(),
+		DeletedAt: timeOf(item.GetDeleteTime()), PurgeAt: timeOf(item.GetPurgeTime()),
+	}
 	switch {
+	case shown.Tag != "":
+		shown.Kind = "tag"
+	case shown.File != "":
+		shown.Kind = "file"
 	case shown.Build != "":
 		shown.Kind = "build"
 	case shown.Version != "":
@@ -36,67 +46,44 @@ func viewTrash(item *v1.TrashItem) trashView {
 }
 
 func (trashView) header() []string {
-	return []string{"REPOSITORY", "PACKAGE", "VERSION", "BUILD", "DELETED", "KEPT UNTIL"}
+	return []string{"REPOSITORY", "PACKAGE", "VERSION", "PART", "DELETED", "KEPT UNTIL"}
 }
 
 func (v trashView) row() []string {
-	return []string{v.Repository, v.Package, v.Version, v.Build, showTime(v.DeletedAt), showTime(v.PurgeAt)}
+	part := v.Build + v.File + v.Tag
+	if part != "" {
+		part = v.Kind + " " + part
+	}
+	if v.Moved {
+		part = "moved " + part
+	}
+	return []string{v.Repository, v.Package, v.Version, part, showTime(v.DeletedAt), showTime(v.PurgeAt)}
 }
 
 func (a *app) trash() *cobra.Command {
+	request := &v1.ListTrashRequest{PageSize: fullPage}
 	list := a.command("list NS[/REPO]", "List what can be restored, last deleted first", func(ctx context.Context, api *client.Client, args []string) error {
-		items, err := client.Collect(client.All(ctx, api.Lifecycle.ListTrash, &v1.ListTrashRequest{Scope: args[0], PageSize: fullPage}, (*v1.ListTrashResponse).GetItems))
+		request.Scope = args[0]
+		items, err := client.Collect(client.All(ctx, api.Lifecycle.ListTrash, request, (*v1.ListTrashResponse).GetItems))
 		if err != nil {
 			return err
 		}
 		return printList(a, mapped(items, viewTrash))
 	})
-	return group("trash", "Restore what was deleted, or purge it", list, a.restoreFromTrash(), a.command("empty NS[/REPO]", "Purge the trash now, for good", a.emptyTrash))
-}
-
-func (a *app) restoreFromTrash() *cobra.Command {
-	var newName string
-	request := &v1.RestorePackageRequest{}
-	command := a.command("restore NS/REPO [PACKAGE] [VERSION...]", "Restore a repository, a package, versions or a build", func(ctx context.Context, api *client.Client, args []string) (err error) {
-		var restored interface{ GetRestoredVersions() int64 }
-		switch {
-		case len(args) == 1 && (request.GetAllVersions() || request.GetBuild() != ""):
-			err = errors.New("--all and --build need a package")
-		case len(args) == 1:
-			restored, err = api.Lifecycle.RestoreRepository(ctx, &v1.RestoreRepositoryRequest{Repository: args[0], NewName: newName})
-		case newName != "":
-			err = errors.New("--as is for a repository")
-		default:
-			request.Repository, request.Package, request.Versions = args[0], args[1], args[2:]
-			restored, err = api.Lifecycle.RestorePackage(ctx, request)
-		}
-		switch {
-		case err != nil:
-			return err
-		case a.asJSON:
-			return a.printCounters([]counter{{"restored_versions", restored.GetRestoredVersions()}})
-		case request.GetBuild() != "":
-			return a.done("Restored build %s.", request.GetBuild())
-		case len(args) == 1:
-			return a.done("Restored the repository with %s.", count(restored.GetRestoredVersions(), "version"))
-		}
-		return a.done("Restored %s.", count(restored.GetRestoredVersions(), "version"))
-	})
-	command.Flags().StringVar(&newName, "as", "", "another `name` for the repository, without its namespace")
-	command.Flags().BoolVar(&request.AllVersions, "all", false, "every version of the package that is in the trash")
-	command.Flags().StringVar(&request.Build, "build", "", "only this `build` of the version")
-	return command
+	list.Flags().BoolVar(&request.IncludeMovedTags, "moved-tags", false, "also list where moved tags were")
+	return group("trash", "Restore what was deleted, or purge it", list, a.restoreFromTrash(),
+		a.command("empty NS[/REPO]", "Purge the trash now, for good", a.emptyTrash))
 }
 
 func describePurge(counts *v1.TaskCounts) string {
-	return fmt.Sprintf("%s, %s, %s and %s", count(counts.GetRepositories(), "repository"), count(counts.GetPackages(), "package"),
-		count(counts.GetVersions(), "version"), count(counts.GetFiles(), "file"))
+	return fmt.Sprintf("%s, %s, %s, %s and %s", count(counts.GetRepositories(), "repository"), count(counts.GetPackages(), "package"),
+		count(counts.GetVersions(), "version"), count(counts.GetFiles(), "file"), count(counts.GetTags(), "tag"))
 }
 
 func purgeCounters(counts *v1.TaskCounts) []counter {
 	return []counter{
 		{"purged_repositories", counts.GetRepositories()}, {"purged_packages", counts.GetPackages()}, {"purged_versions", counts.GetVersions()},
-		{"purged_files", counts.GetFiles()}, {"freed_bytes", counts.GetFreedBytes()},
+		{"purged_files", counts.GetFiles()}, {"purged_tags", counts.GetTags()}, {"freed_bytes", counts.GetFreedBytes()},
 	}
 }
 

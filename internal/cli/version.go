@@ -94,7 +94,7 @@ func (a *app) versions() *cobra.Command {
 	}
 	return group("version", "List, show, delete and pin versions", list,
 		a.command("show NS/REPO PACKAGE VERSION", "Show a version and its files, by its name or a tag", a.showVersion), remove,
-		pin("pin", "Exempt versions from retention", "Pinned"), pin("unpin", "Let retention apply to versions again", "Unpinned"))
+		pin("pin", "Exempt versions from retention", "Pinned"), pin("unpin", "Let retention apply to versions and their builds again", "Unpinned"))
 }
 
 func getVersion(ctx context.Context, api *client.Client, repository, pkg, nameOrTag string) (*v1.Version, error) {

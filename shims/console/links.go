@@ -15,21 +15,23 @@ const (
 
 // An address can only choose among these, so that no link can put words on a page.
 const (
-	signedOut = "signed-out"
-	trashed   = "trashed"
-	restored  = "restored"
-	revoked   = "revoked"
-	created   = "created"
-	saved     = "saved"
+	signedOut      = "signed-out"
+	trashed        = "trashed"
+	restored       = "restored"
+	restoredPinned = "pinned"
+	revoked        = "revoked"
+	created        = "created"
+	saved          = "saved"
 )
 
 var notices = map[string]string{
-	signedOut: "You have signed out. Your token stays valid.",
-	trashed:   "Moved to the trash, from where you can restore it.",
-	restored:  "Restored.",
-	revoked:   "The token is revoked.",
-	created:   "Created.",
-	saved:     "Saved.",
+	signedOut:      "You have signed out. Your token stays valid.",
+	trashed:        "Moved to the trash, from where you can restore it.",
+	restored:       "Restored.",
+	restoredPinned: "Restored. It is pinned, so retention keeps it.",
+	revoked:        "The token is revoked.",
+	created:        "Created.",
+	saved:          "Saved.",
 }
 
 type link struct {

@@ -10,10 +10,15 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-const deletedField = "deleted"
+const (
+	deletedField = "deleted"
+	movedField   = "moved"
+)
 
 func (v *visit) trash(ctx context.Context) error {
-	listed, err := v.Backend.Lifecycle.ListTrash(ctx, &v1.ListTrashRequest{Scope: v.scope, PageSize: pageSize, PageToken: v.field(pageField)})
+	listed, err := v.Backend.Lifecycle.ListTrash(ctx, &v1.ListTrashRequest{
+		Scope: v.scope, IncludeMovedTags: v.field(movedField) != "", PageSize: pageSize, PageToken: v.field(pageField),
+	})
 	if err != nil {
 		return err
 	}
@@ -23,6 +28,12 @@ func (v *visit) trash(ctx context.Context) error {
 func describeTrashed(item *v1.TrashItem) (kind, name string) {
 	name = short(strings.TrimSpace(item.GetPackage() + " " + item.GetVersion() + " " + item.GetBuild()))
 	switch {
+	case item.GetMoved():
+		return "moved tag", item.GetTag() + " on " + name
+	case item.GetTag() != "":
+		return "tag", item.GetTag() + " on " + name
+	case item.GetFile() != "":
+		return "file", short(item.GetFile()) + " of " + name
 	case item.GetBuild() != "":
 		return "build", name
 	case item.GetVersion() != "":
@@ -35,10 +46,9 @@ func describeTrashed(item *v1.TrashItem) (kind, name string) {
 }
 
 func (v *visit) restoreLink(item *v1.TrashItem) string {
-	if item.GetPackage() == "" { // Several deleted repositories can have one name.
-		return v.to(v.scope, "restore", "repository", item.GetRepository(), deletedField, exactTime(item.GetDeleteTime()))
-	}
-	return v.to(v.scope, "restore", "repository", item.GetRepository(), "name", item.GetPackage(), "version", item.GetVersion(), "build", item.GetBuild())
+	// Several deleted repositories or files can have one name.
+	return v.to(v.scope, "restore", "repository", item.GetRepository(), "name", item.GetPackage(), "version", item.GetVersion(),
+		"build", item.GetBuild(), "file", item.GetFile(), "tag", item.GetTag(), deletedField, exactTime(item.GetDeleteTime()))
 }
 
 func exactTime(at *timestamppb.Timestamp) string { return at.AsTime().Format(time.RFC3339Nano) }
@@ -57,17 +67,34 @@ func (v *visit) restore(ctx context.Context) error {
 	if pkg == "" {
 		return v.restoreRepository(ctx, repository)
 	}
-	request := &v1.RestorePackageRequest{Repository: repository, Package: pkg, Build: v.field("build")}
-	if version != "" {
-		request.Versions = []string{version}
-	}
-	if _, err := v.Backend.Lifecycle.RestorePackage(ctx, request); err != nil {
+	notice, err := v.restoreInPackage(ctx, repository, pkg, version)
+	if err != nil {
 		return v.refuse(ctx, err, (*visit).trash)
 	}
 	if version == "" {
-		return v.redirect(v.to(repository, "versions", "name", pkg, noticeField, restored))
+		return v.redirect(v.to(repository, "versions", "name", pkg, noticeField, notice))
 	}
-	return v.redirect(v.to(repository, "package", "name", pkg, "version", version, noticeField, restored))
+	return v.redirect(v.to(repository, "package", "name", pkg, "version", version, noticeField, notice))
+}
+
+func (v *visit) restoreInPackage(ctx context.Context, repository, pkg, version string) (notice string, err error) {
+	lifecycle := v.Backend.Lifecycle
+	switch file, tag := v.field("file"), v.field("tag"); {
+	case file != "":
+		_, err = lifecycle.RestoreFiles(ctx, &v1.RestoreFilesRequest{
+			Repository: repository, Package: pkg, Version: version, Names: []string{file}, DeleteTime: v.deleteTime(),
+		})
+	case tag != "":
+		_, err = lifecycle.RestoreTag(ctx, &v1.RestoreTagRequest{Repository: repository, Package: pkg, Tag: tag, Version: version})
+	case version == "":
+		_, err = lifecycle.RestorePackage(ctx, &v1.RestorePackageRequest{Repository: repository, Package: pkg})
+	default:
+		_, err = lifecycle.RestorePackage(ctx, &v1.RestorePackageRequest{
+			Repository: repository, Package: pkg, Versions: []string{version}, Build: v.field("build"),
+		})
+		return restoredPinned, err
+	}
+	return restored, err
 }
 
 func (v *visit) restoreRepository(ctx context.Context, repository string) error {

@@ -29,9 +29,9 @@ func (q *Queries) EndLeases(ctx context.Context, arg EndLeasesParams) error {
 }
 
 const fileStates = `-- name: FileStates :many
-SELECT name, sha256, (deleted_at IS NOT NULL)::boolean AS hidden FROM files
+SELECT id, name, sha256, (deleted_at IS NOT NULL)::boolean AS hidden FROM files
 WHERE namespace_id = $1 AND package_id = $2 AND version_id = $3::bigint
-  AND name = ANY ($4::text[])
+  AND name = ANY ($4::text[]) AND trash_id = 0
 `
 
 type FileStatesParams struct {
@@ -42,6 +42,7 @@ type FileStatesParams struct {
 }
 
 type FileStatesRow struct {
+	ID     int64
 	Name   string
 	SHA256 []byte
 	Hidden bool
@@ -61,7 +62,12 @@ func (q *Queries) FileStates(ctx context.Context, arg FileStatesParams) ([]FileS
 	var items []FileStatesRow
 	for rows.Next() {
 		var i FileStatesRow
-		if err := rows.Scan(&i.Name, &i.SHA256, &i.Hidden); err != nil {
+		if err := rows.Scan(
+			&i.ID,
+			&i.Name,
+			&i.SHA256,
+			&i.Hidden,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -73,7 +79,7 @@ func (q *Queries) FileStates(ctx context.Context, arg FileStatesParams) ([]FileS
 }
 
 const filesOfVersions = `-- name: FilesOfVersions :many
-SELECT namespace_id, repository_id, package_id, id, version_id, name, sha256, media_type, build_group, metadata, counts_as_download, outlives_version, created_at, size, sha512, sha1, md5, object, damaged_at, modified_at, checked_at FROM file_details
+SELECT namespace_id, repository_id, package_id, id, version_id, name, sha256, media_type, build_group, metadata, counts_as_download, outlives_version, created_at, size, sha512, sha1, md5, object, damaged_at, modified_at, checked_at, pinned FROM file_details
 WHERE namespace_id = $1 AND package_id = $2 AND version_id = ANY ($3::bigint[])
 ORDER BY id
 `
@@ -115,6 +121,7 @@ func (q *Queries) FilesOfVersions(ctx context.Context, arg FilesOfVersionsParams
 			&i.DamagedAt,
 			&i.ModifiedAt,
 			&i.CheckedAt,
+			&i.Pinned,
 		); err != nil {
 			return nil, err
 		}
@@ -237,7 +244,7 @@ func (q *Queries) HideFilesOfVersion(ctx context.Context, arg HideFilesOfVersion
 }
 
 const listFiles = `-- name: ListFiles :many
-SELECT f.namespace_id, f.repository_id, f.package_id, f.id, f.version_id, f.name, f.sha256, f.media_type, f.build_group, f.metadata, f.counts_as_download, f.outlives_version, f.created_at, f.size, f.sha512, f.sha1, f.md5, f.object, f.damaged_at, f.modified_at, f.checked_at, v.name AS version FROM file_details f
+SELECT f.namespace_id, f.repository_id, f.package_id, f.id, f.version_id, f.name, f.sha256, f.media_type, f.build_group, f.metadata, f.counts_as_download, f.outlives_version, f.created_at, f.size, f.sha512, f.sha1, f.md5, f.object, f.damaged_at, f.modified_at, f.checked_at, f.pinned, v.name AS version FROM file_details f
 JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
 WHERE f.namespace_id = $1 AND f.package_id = $2 AND f.id > $3
   AND v.deleted_at IS NULL
@@ -292,6 +299,7 @@ func (q *Queries) ListFiles(ctx context.Context, arg ListFilesParams) ([]ListFil
 			&i.FileDetail.DamagedAt,
 			&i.FileDetail.ModifiedAt,
 			&i.FileDetail.CheckedAt,
+			&i.FileDetail.Pinned,
 			&i.Version,
 		); err != nil {
 			return nil, err
@@ -305,7 +313,7 @@ func (q *Queries) ListFiles(ctx context.Context, arg ListFilesParams) ([]ListFil
 }
 
 const listFilesOfVersion = `-- name: ListFilesOfVersion :many
-SELECT namespace_id, repository_id, package_id, id, version_id, name, sha256, media_type, build_group, metadata, counts_as_download, outlives_version, created_at, size, sha512, sha1, md5, object, damaged_at, modified_at, checked_at FROM file_details f
+SELECT namespace_id, repository_id, package_id, id, version_id, name, sha256, media_type, build_group, metadata, counts_as_download, outlives_version, created_at, size, sha512, sha1, md5, object, damaged_at, modified_at, checked_at, pinned FROM file_details f
 WHERE f.namespace_id = $1 AND f.package_id = $2 AND f.id > $3
   AND f.version_id = (SELECT v.id FROM versions v WHERE v.namespace_id = $1 AND v.package_id = $2
                         AND v.name = $4 AND v.deleted_at IS NULL)
@@ -358,6 +366,7 @@ func (q *Queries) ListFilesOfVersion(ctx context.Context, arg ListFilesOfVersion
 			&i.DamagedAt,
 			&i.ModifiedAt,
 			&i.CheckedAt,
+			&i.Pinned,
 		); err != nil {
 			return nil, err
 		}
@@ -376,7 +385,7 @@ SELECT $1, $2, $3, $4::bigint, $5,
        unnest($6::text[]), unnest($7::bytea[]), unnest($8::text[]),
        unnest($9::text[]), unnest($10::bytea[]),
        unnest($11::boolean[]), unnest($12::boolean[]), unnest($13::boolean[])
-ON CONFLICT (namespace_id, package_id, version_id, name)
+ON CONFLICT (namespace_id, package_id, version_id, name, trash_id)
 DO UPDATE SET sha256 = excluded.sha256, media_type = excluded.media_type, build_group = excluded.build_group,
               metadata = excluded.metadata, counts_as_download = excluded.counts_as_download,
               outlives_version = excluded.outlives_version, essential = excluded.essential,
@@ -459,4 +468,27 @@ func (q *Queries) ShownFilesOfVersion(ctx context.Context, arg ShownFilesOfVersi
 		return nil, err
 	}
 	return items, nil
+}
+
+const trashFiles = `-- name: TrashFiles :exec
+UPDATE files SET deleted_at = coalesce(deleted_at, $1::timestamptz), trash_id = id
+WHERE namespace_id = $2 AND package_id = $3 AND id = ANY ($4::bigint[])
+`
+
+type TrashFilesParams struct {
+	Now         time.Time
+	NamespaceID uuid.UUID
+	PackageID   int64
+	IDs         []int64
+}
+
+// TrashFiles frees the files' names. Those that are hidden already keep their date.
+func (q *Queries) TrashFiles(ctx context.Context, arg TrashFilesParams) error {
+	_, err := q.db.Exec(ctx, trashFiles,
+		arg.Now,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.IDs,
+	)
+	return err
 }

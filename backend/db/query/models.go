@@ -152,6 +152,11 @@ type BreakerTransition struct {
 	At             time.Time
 }
 
+type Downtime struct {
+	BeganAt time.Time
+	EndedAt time.Time
+}
+
 type FileDetail struct {
 	NamespaceID      uuid.UUID
 	RepositoryID     uuid.UUID
@@ -174,6 +179,7 @@ type FileDetail struct {
 	DamagedAt        *time.Time
 	ModifiedAt       *time.Time
 	CheckedAt        *time.Time
+	Pinned           bool
 }
 
 type Instance struct {

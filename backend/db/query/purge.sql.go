@@ -331,6 +331,46 @@ func (q *Queries) PurgeEmptyPackage(ctx context.Context, arg PurgeEmptyPackagePa
 	return id, err
 }
 
+const purgeTags = `-- name: PurgeTags :one
+WITH removed AS (
+    DELETE FROM trashed_tags k WHERE k.ctid = ANY (ARRAY(
+        SELECT due.ctid FROM namespaces n, LATERAL (
+            SELECT t.ctid FROM trashed_tags t JOIN packages p ON p.namespace_id = t.namespace_id AND p.id = t.package_id
+            WHERE t.namespace_id = n.id AND t.deleted_at <= $1::timestamptz
+              AND ($2::uuid IS NULL OR p.repository_id = $2::uuid)
+            LIMIT $3 FOR UPDATE OF t SKIP LOCKED) due
+        WHERE $4::uuid IS NULL OR n.id = $4::uuid
+        LIMIT $3))
+    RETURNING k.moved
+)
+SELECT count(*) AS places, count(*) FILTER (WHERE NOT moved) AS deleted_tags FROM removed
+`
+
+type PurgeTagsParams struct {
+	Cutoff       time.Time
+	RepositoryID *uuid.UUID
+	MaxRows      int32
+	NamespaceID  *uuid.UUID
+}
+
+type PurgeTagsRow struct {
+	Places      int64
+	DeletedTags int64
+}
+
+// PurgeTags takes no package's lock, since readers cannot see the change.
+func (q *Queries) PurgeTags(ctx context.Context, arg PurgeTagsParams) (PurgeTagsRow, error) {
+	row := q.db.QueryRow(ctx, purgeTags,
+		arg.Cutoff,
+		arg.RepositoryID,
+		arg.MaxRows,
+		arg.NamespaceID,
+	)
+	var i PurgeTagsRow
+	err := row.Scan(&i.Places, &i.DeletedTags)
+	return i, err
+}
+
 const purgeVersions = `-- name: PurgeVersions :one
 WITH removed AS (
     DELETE FROM versions v WHERE v.namespace_id = $1 AND v.package_id = $2 AND v.id = ANY ($3::bigint[]) RETURNING 1

@@ -113,7 +113,7 @@ func (q *Queries) DocumentContent(ctx context.Context, arg DocumentContentParams
 }
 
 const findDocument = `-- name: FindDocument :one
-SELECT f.namespace_id, f.repository_id, f.package_id, f.id, f.version_id, f.name, f.sha256, f.media_type, f.build_group, f.metadata, f.counts_as_download, f.outlives_version, f.created_at, f.size, f.sha512, f.sha1, f.md5, f.object, f.damaged_at, f.modified_at, f.checked_at, b.content FROM packages p
+SELECT f.namespace_id, f.repository_id, f.package_id, f.id, f.version_id, f.name, f.sha256, f.media_type, f.build_group, f.metadata, f.counts_as_download, f.outlives_version, f.created_at, f.size, f.sha512, f.sha1, f.md5, f.object, f.damaged_at, f.modified_at, f.checked_at, f.pinned, b.content FROM packages p
 JOIN file_details f ON f.namespace_id = p.namespace_id AND f.package_id = p.id AND f.version_id IS NULL
 JOIN blobs b ON b.namespace_id = f.namespace_id AND b.sha256 = f.sha256
 WHERE p.namespace_id = $1 AND p.repository_id = $2 AND p.name = $3 AND p.deleted_at IS NULL
@@ -162,6 +162,7 @@ func (q *Queries) FindDocument(ctx context.Context, arg FindDocumentParams) (Fin
 		&i.FileDetail.DamagedAt,
 		&i.FileDetail.ModifiedAt,
 		&i.FileDetail.CheckedAt,
+		&i.FileDetail.Pinned,
 		&i.Content,
 	)
 	return i, err

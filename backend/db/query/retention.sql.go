@@ -212,7 +212,7 @@ const measureRetention = `-- name: MeasureRetention :one
 WITH going AS MATERIALIZED (
     SELECT f.id, f.sha256 FROM retention_items i
     JOIN files f ON f.namespace_id = $2 AND f.package_id = i.package_id AND f.version_id = i.version_id
-    WHERE i.task_id = $1 AND (f.build_group = i.build_group OR i.build_group = '' AND f.deleted_at IS NULL)
+    WHERE i.task_id = $1 AND f.trash_id = 0 AND (f.build_group = i.build_group OR i.build_group = '' AND f.deleted_at IS NULL)
 )
 SELECT (SELECT count(*) FROM retention_items i WHERE i.task_id = $1 AND i.build_group = '') AS versions,
        (SELECT count(*) FROM retention_items i WHERE i.task_id = $1 AND i.build_group <> '') AS builds,
@@ -245,7 +245,9 @@ func (q *Queries) MeasureRetention(ctx context.Context, arg MeasureRetentionPara
 }
 
 const retentionBuilds = `-- name: RetentionBuilds :many
-SELECT version_id::bigint AS version_id, build_group, max(created_at)::timestamptz AS pushed_at FROM files
+SELECT version_id::bigint AS version_id, build_group, max(created_at)::timestamptz AS pushed_at, bool_or(pinned)::boolean AS pinned,
+       array_agg(replace(name, build_group COLLATE "C", ''))::text[] AS files
+FROM files
 WHERE namespace_id = $1 AND package_id = $2 AND version_id IS NOT NULL AND build_group <> '' AND deleted_at IS NULL
 GROUP BY version_id, build_group
 `
@@ -259,6 +261,8 @@ type RetentionBuildsRow struct {
 	VersionID  int64
 	BuildGroup string
 	PushedAt   time.Time
+	Pinned     bool
+	Files      []string
 }
 
 func (q *Queries) RetentionBuilds(ctx context.Context, arg RetentionBuildsParams) ([]RetentionBuildsRow, error) {
@@ -270,7 +274,13 @@ func (q *Queries) RetentionBuilds(ctx context.Context, arg RetentionBuildsParams
 	var items []RetentionBuildsRow
 	for rows.Next() {
 		var i RetentionBuildsRow
-		if err := rows.Scan(&i.VersionID, &i.BuildGroup, &i.PushedAt); err != nil {
+		if err := rows.Scan(
+			&i.VersionID,
+			&i.BuildGroup,
+			&i.PushedAt,
+			&i.Pinned,
+			&i.Files,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -12,33 +12,18 @@ import (
 	"github.com/google/uuid"
 )
 
-const deleteTag = `-- name: DeleteTag :exec
-DELETE FROM tags WHERE namespace_id = $1 AND package_id = $2 AND name = $3
+const deleteTags = `-- name: DeleteTags :exec
+DELETE FROM tags WHERE namespace_id = $1 AND package_id = $2 AND name = ANY ($3::text[])
 `
 
-type DeleteTagParams struct {
+type DeleteTagsParams struct {
 	NamespaceID uuid.UUID
 	PackageID   int64
-	Name        string
+	Names       []string
 }
 
-func (q *Queries) DeleteTag(ctx context.Context, arg DeleteTagParams) error {
-	_, err := q.db.Exec(ctx, deleteTag, arg.NamespaceID, arg.PackageID, arg.Name)
-	return err
-}
-
-const deleteTagsOfVersion = `-- name: DeleteTagsOfVersion :exec
-DELETE FROM tags WHERE namespace_id = $1 AND package_id = $2 AND version_id = $3
-`
-
-type DeleteTagsOfVersionParams struct {
-	NamespaceID uuid.UUID
-	PackageID   int64
-	VersionID   int64
-}
-
-func (q *Queries) DeleteTagsOfVersion(ctx context.Context, arg DeleteTagsOfVersionParams) error {
-	_, err := q.db.Exec(ctx, deleteTagsOfVersion, arg.NamespaceID, arg.PackageID, arg.VersionID)
+func (q *Queries) DeleteTags(ctx context.Context, arg DeleteTagsParams) error {
+	_, err := q.db.Exec(ctx, deleteTags, arg.NamespaceID, arg.PackageID, arg.Names)
 	return err
 }
 
@@ -72,6 +57,56 @@ func (q *Queries) EnsureTag(ctx context.Context, arg EnsureTagParams) error {
 		arg.PackageID,
 	)
 	return err
+}
+
+const findEarlierTag = `-- name: FindEarlierTag :one
+SELECT v.id, v.name, v.deleted_at, earlier.by_alias FROM (
+    SELECT k.version_id, k.by_alias, k.revision FROM trashed_tags k
+    WHERE k.namespace_id = $1 AND k.package_id = $2 AND k.name = $3
+    UNION ALL
+    SELECT held.id, t.by_alias, held.changed_revision FROM tags t
+    JOIN versions held ON held.namespace_id = t.namespace_id AND held.package_id = t.package_id
+                      AND held.id = coalesce(t.fallen_from, t.version_id)
+    WHERE t.namespace_id = $1 AND t.package_id = $2 AND t.name = $3 AND held.deleted_at IS NOT NULL) earlier
+JOIN versions v ON v.namespace_id = $1 AND v.package_id = $2 AND v.id = earlier.version_id
+WHERE ($4::text = '' OR $4::text IN (v.name, v.alias))
+  AND NOT EXISTS (SELECT FROM tags present
+                  WHERE present.namespace_id = $1 AND present.package_id = $2 AND present.name = $3
+                    AND present.version_id = v.id AND v.deleted_at IS NULL)
+ORDER BY earlier.revision DESC LIMIT 1
+`
+
+type FindEarlierTagParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	Name        string
+	Version     string
+}
+
+type FindEarlierTagRow struct {
+	ID        int64
+	Name      string
+	DeletedAt *time.Time
+	ByAlias   bool
+}
+
+// FindEarlierTag returns the last place of a tag that is not its present one. That may be
+// a version which took the tag to the trash with it.
+func (q *Queries) FindEarlierTag(ctx context.Context, arg FindEarlierTagParams) (FindEarlierTagRow, error) {
+	row := q.db.QueryRow(ctx, findEarlierTag,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.Name,
+		arg.Version,
+	)
+	var i FindEarlierTagRow
+	err := row.Scan(
+		&i.ID,
+		&i.Name,
+		&i.DeletedAt,
+		&i.ByAlias,
+	)
+	return i, err
 }
 
 const firstTagsOfVersions = `-- name: FirstTagsOfVersions :many
@@ -116,6 +151,28 @@ func (q *Queries) FirstTagsOfVersions(ctx context.Context, arg FirstTagsOfVersio
 		return nil, err
 	}
 	return items, nil
+}
+
+const forgetTrashedTags = `-- name: ForgetTrashedTags :exec
+DELETE FROM trashed_tags
+WHERE namespace_id = $1 AND package_id = $2 AND version_id = $3 AND name = ANY ($4::text[])
+`
+
+type ForgetTrashedTagsParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	VersionID   int64
+	Names       []string
+}
+
+func (q *Queries) ForgetTrashedTags(ctx context.Context, arg ForgetTrashedTagsParams) error {
+	_, err := q.db.Exec(ctx, forgetTrashedTags,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.VersionID,
+		arg.Names,
+	)
+	return err
 }
 
 const getLiveTag = `-- name: GetLiveTag :one
@@ -269,4 +326,35 @@ func (q *Queries) TagsOfVersions(ctx context.Context, arg TagsOfVersionsParams) 
 		return nil, err
 	}
 	return items, nil
+}
+
+const trashTags = `-- name: TrashTags :exec
+INSERT INTO trashed_tags (namespace_id, package_id, name, version_id, by_alias, moved, revision, deleted_at)
+SELECT t.namespace_id, t.package_id, t.name, t.version_id, t.by_alias, $1::bigint <> 0, $2, $3 FROM tags t
+WHERE t.namespace_id = $4 AND t.package_id = $5 AND t.name = ANY ($6::text[])
+  AND t.version_id <> $1::bigint
+ON CONFLICT (namespace_id, package_id, version_id, name)
+DO UPDATE SET by_alias = excluded.by_alias, moved = excluded.moved, revision = excluded.revision, deleted_at = excluded.deleted_at
+`
+
+type TrashTagsParams struct {
+	MovedTo     int64
+	Revision    int64
+	Now         time.Time
+	NamespaceID uuid.UUID
+	PackageID   int64
+	Names       []string
+}
+
+// TrashTags notes where tags point, before they are deleted or set to @moved_to.
+func (q *Queries) TrashTags(ctx context.Context, arg TrashTagsParams) error {
+	_, err := q.db.Exec(ctx, trashTags,
+		arg.MovedTo,
+		arg.Revision,
+		arg.Now,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.Names,
+	)
+	return err
 }

@@ -59,6 +59,53 @@ func (q *Queries) CompanionsOfVersions(ctx context.Context, arg CompanionsOfVers
 	return items, nil
 }
 
+const findTrashedFiles = `-- name: FindTrashedFiles :many
+SELECT DISTINCT ON (name) id, name FROM files
+WHERE namespace_id = $1 AND package_id = $2 AND version_id = $3::bigint
+  AND name = ANY ($4::text[]) AND deleted_at = coalesce($5, deleted_at)
+ORDER BY name, deleted_at DESC, id DESC
+`
+
+type FindTrashedFilesParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	VersionID   int64
+	Names       []string
+	DeletedAt   *time.Time
+}
+
+type FindTrashedFilesRow struct {
+	ID   int64
+	Name string
+}
+
+// FindTrashedFiles returns the last deleted file of each name.
+func (q *Queries) FindTrashedFiles(ctx context.Context, arg FindTrashedFilesParams) ([]FindTrashedFilesRow, error) {
+	rows, err := q.db.Query(ctx, findTrashedFiles,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.VersionID,
+		arg.Names,
+		arg.DeletedAt,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []FindTrashedFilesRow
+	for rows.Next() {
+		var i FindTrashedFilesRow
+		if err := rows.Scan(&i.ID, &i.Name); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const findTrashedRepository = `-- name: FindTrashedRepository :one
 SELECT id FROM repositories
 WHERE namespace_id = $1 AND name = $2 AND deleted_at = coalesce($3, deleted_at) AND purged_at IS NULL
@@ -79,40 +126,54 @@ func (q *Queries) FindTrashedRepository(ctx context.Context, arg FindTrashedRepo
 }
 
 const listTrash = `-- name: ListTrash :many
-SELECT repository, package, version, build, deleted_at, package_id, version_id, key FROM (
-    (SELECT r.name AS repository, ''::text AS package, ''::text AS version, ''::text AS build, r.deleted_at::timestamptz AS deleted_at,
+SELECT repository, package, version, build, file, tag, moved, deleted_at, package_id, version_id, key FROM (
+    (SELECT r.name AS repository, ''::text AS package, ''::text AS version, ''::text AS build,
+            ''::text AS file, ''::text AS tag, false AS moved, r.deleted_at::timestamptz AS deleted_at,
             0::bigint AS package_id, 0::bigint AS version_id, r.id::text AS key
      FROM repositories r WHERE r.namespace_id = $1 AND r.purged_at IS NULL
        AND (r.deleted_at, 0, 0, r.id::text) < ($2::timestamptz, $3::bigint, $4::bigint, $5::text)
        AND ($6::uuid IS NULL OR r.id = $6::uuid))
     UNION ALL
-    (SELECT r.name, p.name, '', '', p.deleted_at, p.id, 0, ''
+    (SELECT r.name, p.name, '', '', '', '', false, p.deleted_at, p.id, 0, ''
      FROM packages p JOIN repositories r ON r.id = p.repository_id
      WHERE p.namespace_id = $1 AND p.deleted_at IS NOT NULL AND r.deleted_at IS NULL
        AND (p.deleted_at, p.id, 0) < ($2::timestamptz, $3::bigint, $4::bigint)
        AND ($6::uuid IS NULL OR r.id = $6::uuid)
      ORDER BY p.deleted_at DESC, p.id DESC LIMIT $7)
     UNION ALL
-    (SELECT r.name, p.name, v.name, '', v.deleted_at, v.package_id, v.id, ''
+    (SELECT r.name, p.name, v.name, '', '', '', false, v.deleted_at, v.package_id, v.id, ''
      FROM versions v
      JOIN packages p ON p.namespace_id = v.namespace_id AND p.id = v.package_id
      JOIN repositories r ON r.id = p.repository_id
      WHERE v.namespace_id = $1 AND v.deleted_at IS NOT NULL AND r.deleted_at IS NULL
-       AND (v.deleted_at, v.package_id, v.id) < ($2::timestamptz, $3::bigint, $4::bigint)
+       AND (v.deleted_at, v.package_id, v.id, '') < ($2::timestamptz, $3::bigint, $4::bigint, $5::text)
        AND ($6::uuid IS NULL OR r.id = $6::uuid)
      ORDER BY v.deleted_at DESC, v.package_id DESC, v.id DESC LIMIT $7)
     UNION ALL
-    (SELECT DISTINCT ON (f.deleted_at, f.package_id, f.version_id, f.build_group)
-            r.name, p.name, v.name, f.build_group, f.deleted_at, f.package_id, f.version_id, f.build_group
+    -- The files of a build that went together are one item.
+    (SELECT DISTINCT ON (f.deleted_at, f.package_id, f.version_id, item.key)
+            r.name, p.name, v.name, CASE WHEN item.key = f.build_group THEN f.build_group ELSE '' END,
+            CASE WHEN item.key = f.build_group THEN '' ELSE f.name END, '', false, f.deleted_at, f.package_id, f.version_id, item.key
      FROM files f
+     CROSS JOIN LATERAL (SELECT CASE WHEN f.trash_id = 0 AND f.build_group <> '' THEN f.build_group ELSE chr(1) || f.id END AS key) item
      JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
      JOIN packages p ON p.namespace_id = f.namespace_id AND p.id = f.package_id
      JOIN repositories r ON r.id = f.repository_id
-     WHERE f.namespace_id = $1 AND f.deleted_at IS NOT NULL AND f.build_group <> ''
+     WHERE f.namespace_id = $1 AND f.deleted_at <= $2::timestamptz
        AND v.deleted_at IS NULL AND p.deleted_at IS NULL AND r.deleted_at IS NULL
-       AND (f.deleted_at, f.package_id, f.version_id, f.build_group) < ($2::timestamptz, $3::bigint, $4::bigint, $5::text)
+       AND (f.deleted_at, f.package_id, f.version_id, item.key) < ($2::timestamptz, $3::bigint, $4::bigint, $5::text)
        AND ($6::uuid IS NULL OR r.id = $6::uuid)
-     ORDER BY f.deleted_at DESC, f.package_id DESC, f.version_id DESC, f.build_group DESC LIMIT $7)
+     ORDER BY f.deleted_at DESC, f.package_id DESC, f.version_id DESC, item.key DESC LIMIT $7)
+    UNION ALL
+    (SELECT r.name, p.name, v.name, '', '', t.name, t.moved, t.deleted_at, t.package_id, t.version_id, chr(2) || t.name COLLATE "default"
+     FROM trashed_tags t
+     JOIN versions v ON v.namespace_id = t.namespace_id AND v.package_id = t.package_id AND v.id = t.version_id
+     JOIN packages p ON p.namespace_id = t.namespace_id AND p.id = t.package_id
+     JOIN repositories r ON r.id = p.repository_id
+     WHERE t.namespace_id = $1 AND ($8::boolean OR NOT t.moved) AND p.deleted_at IS NULL AND r.deleted_at IS NULL
+       AND (t.deleted_at, t.package_id, t.version_id, chr(2) || t.name COLLATE "default") < ($2::timestamptz, $3::bigint, $4::bigint, $5::text)
+       AND ($6::uuid IS NULL OR r.id = $6::uuid)
+     ORDER BY t.deleted_at DESC, t.package_id DESC, t.version_id DESC, chr(2) || t.name COLLATE "default" DESC LIMIT $7)
 ) listed
 ORDER BY deleted_at DESC, package_id DESC, version_id DESC, key DESC LIMIT $7
 `
@@ -125,6 +186,7 @@ type ListTrashParams struct {
 	BeforeKey     string
 	RepositoryID  *uuid.UUID
 	MaxRows       int32
+	MovedTags     bool
 }
 
 type ListTrashRow struct {
@@ -132,6 +194,9 @@ type ListTrashRow struct {
 	Package    string
 	Version    string
 	Build      string
+	File       string
+	Tag        string
+	Moved      bool
 	DeletedAt  time.Time
 	PackageID  int64
 	VersionID  int64
@@ -149,6 +214,7 @@ func (q *Queries) ListTrash(ctx context.Context, arg ListTrashParams) ([]ListTra
 		arg.BeforeKey,
 		arg.RepositoryID,
 		arg.MaxRows,
+		arg.MovedTags,
 	)
 	if err != nil {
 		return nil, err
@@ -162,6 +228,9 @@ func (q *Queries) ListTrash(ctx context.Context, arg ListTrashParams) ([]ListTra
 			&i.Package,
 			&i.Version,
 			&i.Build,
+			&i.File,
+			&i.Tag,
+			&i.Moved,
 			&i.DeletedAt,
 			&i.PackageID,
 			&i.VersionID,
@@ -178,9 +247,9 @@ func (q *Queries) ListTrash(ctx context.Context, arg ListTrashParams) ([]ListTra
 }
 
 const restoreBuild = `-- name: RestoreBuild :many
-UPDATE files SET deleted_at = NULL
+UPDATE files SET deleted_at = NULL, pinned = true
 WHERE namespace_id = $1 AND package_id = $2 AND version_id = $3::bigint
-  AND build_group = $4
+  AND build_group = $4 AND deleted_at IS NOT NULL AND trash_id = 0
 RETURNING id
 `
 
@@ -214,6 +283,23 @@ func (q *Queries) RestoreBuild(ctx context.Context, arg RestoreBuildParams) ([]i
 		return nil, err
 	}
 	return items, nil
+}
+
+const restoreFiles = `-- name: RestoreFiles :exec
+UPDATE files SET deleted_at = NULL, trash_id = 0, pinned = build_group <> ''
+WHERE namespace_id = $1 AND package_id = $2 AND id = ANY ($3::bigint[])
+`
+
+type RestoreFilesParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	IDs         []int64
+}
+
+// RestoreFiles pins a file of a build, or retention could take it at once.
+func (q *Queries) RestoreFiles(ctx context.Context, arg RestoreFilesParams) error {
+	_, err := q.db.Exec(ctx, restoreFiles, arg.NamespaceID, arg.PackageID, arg.IDs)
+	return err
 }
 
 const restorePackage = `-- name: RestorePackage :exec
@@ -252,7 +338,7 @@ WITH shown AS (
     UPDATE files f SET deleted_at = NULL FROM versions held
     WHERE held.namespace_id = $2 AND held.package_id = $3 AND held.id = ANY ($4::bigint[])
       AND f.namespace_id = held.namespace_id AND f.package_id = held.package_id AND f.version_id = held.id
-      AND f.deleted_at IS NOT NULL AND (f.outlives_version OR f.deleted_at > held.deleted_at)
+      AND f.deleted_at IS NOT NULL AND f.trash_id = 0 AND (f.outlives_version OR f.deleted_at > held.deleted_at)
 )
 UPDATE versions v SET deleted_at = NULL, changed_revision = $1
 WHERE v.namespace_id = $2 AND v.package_id = $3 AND v.id = ANY ($4::bigint[])

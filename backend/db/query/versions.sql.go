@@ -458,6 +458,22 @@ func (q *Queries) TrashVersions(ctx context.Context, arg TrashVersionsParams) er
 	return err
 }
 
+const unpinBuilds = `-- name: UnpinBuilds :exec
+UPDATE files SET pinned = false
+WHERE namespace_id = $1 AND package_id = $2 AND version_id = ANY ($3::bigint[]) AND pinned
+`
+
+type UnpinBuildsParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	IDs         []int64
+}
+
+func (q *Queries) UnpinBuilds(ctx context.Context, arg UnpinBuildsParams) error {
+	_, err := q.db.Exec(ctx, unpinBuilds, arg.NamespaceID, arg.PackageID, arg.IDs)
+	return err
+}
+
 const versionHeads = `-- name: VersionHeads :many
 SELECT id, sort_key, changed_revision, weight FROM version_heads
 WHERE namespace_id = $1 AND package_id = $2

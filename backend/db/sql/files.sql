@@ -19,9 +19,9 @@ WHERE f.namespace_id = @namespace_id AND f.package_id = @package_id AND f.id > @
 ORDER BY f.id + 0 LIMIT @max_rows;
 
 -- name: FileStates :many
-SELECT name, sha256, (deleted_at IS NOT NULL)::boolean AS hidden FROM files
+SELECT id, name, sha256, (deleted_at IS NOT NULL)::boolean AS hidden FROM files
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id::bigint
-  AND name = ANY (@names::text[]);
+  AND name = ANY (@names::text[]) AND trash_id = 0;
 
 -- name: ShownFilesOfVersion :many
 SELECT id, name, sha256, essential FROM files
@@ -49,11 +49,16 @@ SELECT @namespace_id, @package_id, @repository_id, sqlc.narg(version_id)::bigint
        unnest(@names::text[]), unnest(@digests::bytea[]), unnest(@media_types::text[]),
        unnest(@build_groups::text[]), unnest(@metadata::bytea[]),
        unnest(@counts_as_download::boolean[]), unnest(@outlives_version::boolean[]), unnest(@essential::boolean[])
-ON CONFLICT (namespace_id, package_id, version_id, name)
+ON CONFLICT (namespace_id, package_id, version_id, name, trash_id)
 DO UPDATE SET sha256 = excluded.sha256, media_type = excluded.media_type, build_group = excluded.build_group,
               metadata = excluded.metadata, counts_as_download = excluded.counts_as_download,
               outlives_version = excluded.outlives_version, essential = excluded.essential,
               created_at = excluded.created_at, deleted_at = NULL;
+
+-- TrashFiles frees the files' names. Those that are hidden already keep their date.
+-- name: TrashFiles :exec
+UPDATE files SET deleted_at = coalesce(deleted_at, @now::timestamptz), trash_id = id
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = ANY (@ids::bigint[]);
 
 -- name: HideFilesOfVersion :exec
 UPDATE files SET deleted_at = @deleted_at::timestamptz

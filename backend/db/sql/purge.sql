@@ -102,6 +102,21 @@ UPDATE packages p SET version_count = p.version_count - (SELECT count(*) FROM re
 WHERE p.namespace_id = @namespace_id AND p.id = @package_id
 RETURNING (SELECT count(*) FROM removed) AS versions;
 
+-- PurgeTags takes no package's lock, since readers cannot see the change.
+-- name: PurgeTags :one
+WITH removed AS (
+    DELETE FROM trashed_tags k WHERE k.ctid = ANY (ARRAY(
+        SELECT due.ctid FROM namespaces n, LATERAL (
+            SELECT t.ctid FROM trashed_tags t JOIN packages p ON p.namespace_id = t.namespace_id AND p.id = t.package_id
+            WHERE t.namespace_id = n.id AND t.deleted_at <= @cutoff::timestamptz
+              AND (sqlc.narg(repository_id)::uuid IS NULL OR p.repository_id = sqlc.narg(repository_id)::uuid)
+            LIMIT @max_rows FOR UPDATE OF t SKIP LOCKED) due
+        WHERE sqlc.narg(namespace_id)::uuid IS NULL OR n.id = sqlc.narg(namespace_id)::uuid
+        LIMIT @max_rows))
+    RETURNING k.moved
+)
+SELECT count(*) AS places, count(*) FILTER (WHERE NOT moved) AS deleted_tags FROM removed;
+
 -- name: BeginPackagePurge :exec
 UPDATE packages SET purging = true WHERE namespace_id = @namespace_id AND id = @id;
 

@@ -33,7 +33,9 @@ SELECT version_id, name, updated_at FROM tags WHERE namespace_id = @namespace_id
 SELECT version_id, kind, target FROM links WHERE namespace_id = @namespace_id AND package_id = @package_id;
 
 -- name: RetentionBuilds :many
-SELECT version_id::bigint AS version_id, build_group, max(created_at)::timestamptz AS pushed_at FROM files
+SELECT version_id::bigint AS version_id, build_group, max(created_at)::timestamptz AS pushed_at, bool_or(pinned)::boolean AS pinned,
+       array_agg(replace(name, build_group COLLATE "C", ''))::text[] AS files
+FROM files
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id IS NOT NULL AND build_group <> '' AND deleted_at IS NULL
 GROUP BY version_id, build_group;
 
@@ -57,7 +59,7 @@ ORDER BY package_id, version_id, build_group LIMIT @max_rows;
 WITH going AS MATERIALIZED (
     SELECT f.id, f.sha256 FROM retention_items i
     JOIN files f ON f.namespace_id = @namespace_id AND f.package_id = i.package_id AND f.version_id = i.version_id
-    WHERE i.task_id = @task_id AND (f.build_group = i.build_group OR i.build_group = '' AND f.deleted_at IS NULL)
+    WHERE i.task_id = @task_id AND f.trash_id = 0 AND (f.build_group = i.build_group OR i.build_group = '' AND f.deleted_at IS NULL)
 )
 SELECT (SELECT count(*) FROM retention_items i WHERE i.task_id = @task_id AND i.build_group = '') AS versions,
        (SELECT count(*) FROM retention_items i WHERE i.task_id = @task_id AND i.build_group <> '') AS builds,

@@ -52,8 +52,36 @@ LATERAL (SELECT own.name FROM tags own
          WHERE own.namespace_id = @namespace_id AND own.package_id = @package_id AND own.version_id = given.id
          ORDER BY own.name || '' LIMIT @most) t;
 
--- name: DeleteTag :exec
-DELETE FROM tags WHERE namespace_id = @namespace_id AND package_id = @package_id AND name = @name;
+-- TrashTags notes where tags point, before they are deleted or set to @moved_to.
+-- name: TrashTags :exec
+INSERT INTO trashed_tags (namespace_id, package_id, name, version_id, by_alias, moved, revision, deleted_at)
+SELECT t.namespace_id, t.package_id, t.name, t.version_id, t.by_alias, @moved_to::bigint <> 0, @revision, @now FROM tags t
+WHERE t.namespace_id = @namespace_id AND t.package_id = @package_id AND t.name = ANY (@names::text[])
+  AND t.version_id <> @moved_to::bigint
+ON CONFLICT (namespace_id, package_id, version_id, name)
+DO UPDATE SET by_alias = excluded.by_alias, moved = excluded.moved, revision = excluded.revision, deleted_at = excluded.deleted_at;
 
--- name: DeleteTagsOfVersion :exec
-DELETE FROM tags WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id;
+-- name: ForgetTrashedTags :exec
+DELETE FROM trashed_tags
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id AND name = ANY (@names::text[]);
+
+-- name: DeleteTags :exec
+DELETE FROM tags WHERE namespace_id = @namespace_id AND package_id = @package_id AND name = ANY (@names::text[]);
+
+-- FindEarlierTag returns the last place of a tag that is not its present one. That may be
+-- a version which took the tag to the trash with it.
+-- name: FindEarlierTag :one
+SELECT v.id, v.name, v.deleted_at, earlier.by_alias FROM (
+    SELECT k.version_id, k.by_alias, k.revision FROM trashed_tags k
+    WHERE k.namespace_id = @namespace_id AND k.package_id = @package_id AND k.name = @name
+    UNION ALL
+    SELECT held.id, t.by_alias, held.changed_revision FROM tags t
+    JOIN versions held ON held.namespace_id = t.namespace_id AND held.package_id = t.package_id
+                      AND held.id = coalesce(t.fallen_from, t.version_id)
+    WHERE t.namespace_id = @namespace_id AND t.package_id = @package_id AND t.name = @name AND held.deleted_at IS NOT NULL) earlier
+JOIN versions v ON v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.id = earlier.version_id
+WHERE (@version::text = '' OR @version::text IN (v.name, v.alias))
+  AND NOT EXISTS (SELECT FROM tags present
+                  WHERE present.namespace_id = @namespace_id AND present.package_id = @package_id AND present.name = @name
+                    AND present.version_id = v.id AND v.deleted_at IS NULL)
+ORDER BY earlier.revision DESC LIMIT 1;

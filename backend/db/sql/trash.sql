@@ -2,39 +2,53 @@
 -- Each part walks an index from the cursor, so that a page does not read the whole trash.
 -- name: ListTrash :many
 SELECT * FROM (
-    (SELECT r.name AS repository, ''::text AS package, ''::text AS version, ''::text AS build, r.deleted_at::timestamptz AS deleted_at,
+    (SELECT r.name AS repository, ''::text AS package, ''::text AS version, ''::text AS build,
+            ''::text AS file, ''::text AS tag, false AS moved, r.deleted_at::timestamptz AS deleted_at,
             0::bigint AS package_id, 0::bigint AS version_id, r.id::text AS key
      FROM repositories r WHERE r.namespace_id = @namespace_id AND r.purged_at IS NULL
        AND (r.deleted_at, 0, 0, r.id::text) < (@before::timestamptz, @before_package::bigint, @before_version::bigint, @before_key::text)
        AND (sqlc.narg(repository_id)::uuid IS NULL OR r.id = sqlc.narg(repository_id)::uuid))
     UNION ALL
-    (SELECT r.name, p.name, '', '', p.deleted_at, p.id, 0, ''
+    (SELECT r.name, p.name, '', '', '', '', false, p.deleted_at, p.id, 0, ''
      FROM packages p JOIN repositories r ON r.id = p.repository_id
      WHERE p.namespace_id = @namespace_id AND p.deleted_at IS NOT NULL AND r.deleted_at IS NULL
        AND (p.deleted_at, p.id, 0) < (@before::timestamptz, @before_package::bigint, @before_version::bigint)
        AND (sqlc.narg(repository_id)::uuid IS NULL OR r.id = sqlc.narg(repository_id)::uuid)
      ORDER BY p.deleted_at DESC, p.id DESC LIMIT @max_rows)
     UNION ALL
-    (SELECT r.name, p.name, v.name, '', v.deleted_at, v.package_id, v.id, ''
+    (SELECT r.name, p.name, v.name, '', '', '', false, v.deleted_at, v.package_id, v.id, ''
      FROM versions v
      JOIN packages p ON p.namespace_id = v.namespace_id AND p.id = v.package_id
      JOIN repositories r ON r.id = p.repository_id
      WHERE v.namespace_id = @namespace_id AND v.deleted_at IS NOT NULL AND r.deleted_at IS NULL
-       AND (v.deleted_at, v.package_id, v.id) < (@before::timestamptz, @before_package::bigint, @before_version::bigint)
+       AND (v.deleted_at, v.package_id, v.id, '') < (@before::timestamptz, @before_package::bigint, @before_version::bigint, @before_key::text)
        AND (sqlc.narg(repository_id)::uuid IS NULL OR r.id = sqlc.narg(repository_id)::uuid)
      ORDER BY v.deleted_at DESC, v.package_id DESC, v.id DESC LIMIT @max_rows)
     UNION ALL
-    (SELECT DISTINCT ON (f.deleted_at, f.package_id, f.version_id, f.build_group)
-            r.name, p.name, v.name, f.build_group, f.deleted_at, f.package_id, f.version_id, f.build_group
+    -- The files of a build that went together are one item.
+    (SELECT DISTINCT ON (f.deleted_at, f.package_id, f.version_id, item.key)
+            r.name, p.name, v.name, CASE WHEN item.key = f.build_group THEN f.build_group ELSE '' END,
+            CASE WHEN item.key = f.build_group THEN '' ELSE f.name END, '', false, f.deleted_at, f.package_id, f.version_id, item.key
      FROM files f
+     CROSS JOIN LATERAL (SELECT CASE WHEN f.trash_id = 0 AND f.build_group <> '' THEN f.build_group ELSE chr(1) || f.id END AS key) item
      JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
      JOIN packages p ON p.namespace_id = f.namespace_id AND p.id = f.package_id
      JOIN repositories r ON r.id = f.repository_id
-     WHERE f.namespace_id = @namespace_id AND f.deleted_at IS NOT NULL AND f.build_group <> ''
+     WHERE f.namespace_id = @namespace_id AND f.deleted_at <= @before::timestamptz
        AND v.deleted_at IS NULL AND p.deleted_at IS NULL AND r.deleted_at IS NULL
-       AND (f.deleted_at, f.package_id, f.version_id, f.build_group) < (@before::timestamptz, @before_package::bigint, @before_version::bigint, @before_key::text)
+       AND (f.deleted_at, f.package_id, f.version_id, item.key) < (@before::timestamptz, @before_package::bigint, @before_version::bigint, @before_key::text)
        AND (sqlc.narg(repository_id)::uuid IS NULL OR r.id = sqlc.narg(repository_id)::uuid)
-     ORDER BY f.deleted_at DESC, f.package_id DESC, f.version_id DESC, f.build_group DESC LIMIT @max_rows)
+     ORDER BY f.deleted_at DESC, f.package_id DESC, f.version_id DESC, item.key DESC LIMIT @max_rows)
+    UNION ALL
+    (SELECT r.name, p.name, v.name, '', '', t.name, t.moved, t.deleted_at, t.package_id, t.version_id, chr(2) || t.name COLLATE "default"
+     FROM trashed_tags t
+     JOIN versions v ON v.namespace_id = t.namespace_id AND v.package_id = t.package_id AND v.id = t.version_id
+     JOIN packages p ON p.namespace_id = t.namespace_id AND p.id = t.package_id
+     JOIN repositories r ON r.id = p.repository_id
+     WHERE t.namespace_id = @namespace_id AND (@moved_tags::boolean OR NOT t.moved) AND p.deleted_at IS NULL AND r.deleted_at IS NULL
+       AND (t.deleted_at, t.package_id, t.version_id, chr(2) || t.name COLLATE "default") < (@before::timestamptz, @before_package::bigint, @before_version::bigint, @before_key::text)
+       AND (sqlc.narg(repository_id)::uuid IS NULL OR r.id = sqlc.narg(repository_id)::uuid)
+     ORDER BY t.deleted_at DESC, t.package_id DESC, t.version_id DESC, chr(2) || t.name COLLATE "default" DESC LIMIT @max_rows)
 ) listed
 ORDER BY deleted_at DESC, package_id DESC, version_id DESC, key DESC LIMIT @max_rows;
 
@@ -78,16 +92,28 @@ WITH shown AS (
     UPDATE files f SET deleted_at = NULL FROM versions held
     WHERE held.namespace_id = @namespace_id AND held.package_id = @package_id AND held.id = ANY (@ids::bigint[])
       AND f.namespace_id = held.namespace_id AND f.package_id = held.package_id AND f.version_id = held.id
-      AND f.deleted_at IS NOT NULL AND (f.outlives_version OR f.deleted_at > held.deleted_at)
+      AND f.deleted_at IS NOT NULL AND f.trash_id = 0 AND (f.outlives_version OR f.deleted_at > held.deleted_at)
 )
 UPDATE versions v SET deleted_at = NULL, changed_revision = @revision
 WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.id = ANY (@ids::bigint[]);
 
 -- name: RestoreBuild :many
-UPDATE files SET deleted_at = NULL
+UPDATE files SET deleted_at = NULL, pinned = true
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id::bigint
-  AND build_group = @build_group
+  AND build_group = @build_group AND deleted_at IS NOT NULL AND trash_id = 0
 RETURNING id;
+
+-- FindTrashedFiles returns the last deleted file of each name.
+-- name: FindTrashedFiles :many
+SELECT DISTINCT ON (name) id, name FROM files
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id::bigint
+  AND name = ANY (@names::text[]) AND deleted_at = coalesce(sqlc.narg(deleted_at), deleted_at)
+ORDER BY name, deleted_at DESC, id DESC;
+
+-- RestoreFiles pins a file of a build, or retention could take it at once.
+-- name: RestoreFiles :exec
+UPDATE files SET deleted_at = NULL, trash_id = 0, pinned = build_group <> ''
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = ANY (@ids::bigint[]);
 
 -- name: TrashBuilds :exec
 UPDATE files SET deleted_at = @now::timestamptz

@@ -28,6 +28,10 @@ WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = ANY (@i
 UPDATE versions SET pinned = @pinned
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = ANY (@ids::bigint[]);
 
+-- name: UnpinBuilds :exec
+UPDATE files SET pinned = false
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = ANY (@ids::bigint[]) AND pinned;
+
 -- name: FindLiveVersions :many
 SELECT v.id, v.name, v.alias FROM versions v
 WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.deleted_at IS NULL

@@ -3,6 +3,7 @@ package retention
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
@@ -13,7 +14,9 @@ type Version struct {
 	ID          int64
 	Name, Alias string
 	Tags        []string
-	// Protected is for a pin, a required tag or an immutable one.
+	// Pinned stays, and takes no place among the newest.
+	Pinned bool
+	// Protected is for a required tag or an immutable one.
 	Protected bool
 	// PushedAt is its last push or tagging. UsedAt is zero if it was never read.
 	PushedAt, UsedAt time.Time
@@ -23,12 +26,6 @@ type Version struct {
 }
 
 func (v *Version) labels() []string { return append([]string{v.Name}, v.Tags...) }
-
-// Build is a build group of a version.
-type Build struct {
-	Name     string
-	PushedAt time.Time
-}
 
 // Item is a version, or one build of it.
 type Item struct {
@@ -42,6 +39,8 @@ type Run struct {
 	// Settling is the age below which a version or a build may be part of an
 	// unfinished push. Those neither go nor push others out.
 	Settling time.Duration
+	// KeepTagged keeps the holder of any tag that no rule names.
+	KeepTagged bool
 	// Allowed is nil, or else says whether an item may go at all.
 	Allowed func(Item) bool
 }
@@ -129,7 +128,7 @@ func (p Policy) unwanted(pkg string, versions []*Version, links links, run Run) 
 					continue
 				}
 				isNewest := false
-				if isAttachment := len(version.AttachedTo) > 0; !links.follows[version] && !run.isSettling(version.PushedAt) {
+				if isAttachment := len(version.AttachedTo) > 0; !links.follows[version] && !version.Pinned && !run.isSettling(version.PushedAt) {
 					places[isAttachment]++
 					isNewest = places[isAttachment] <= rule.GetKeepNewest()
 				}
@@ -143,34 +142,26 @@ func (p Policy) unwanted(pkg string, versions []*Version, links links, run Run) 
 		return judged
 	}))
 
+	named := p.namingPatterns(pkg)
+	isUnnamed := func(tag string) bool { return !matchesAny(named, []string{tag}) }
 	going := map[*Version]bool{}
 	for version, isWanted := range wanted {
-		going[version] = !isWanted && !version.Protected && !run.isSettling(version.PushedAt) && run.allows(Item{Version: version})
+		stays := version.Pinned || version.Protected || run.KeepTagged && slices.ContainsFunc(version.Tags, isUnnamed)
+		going[version] = !isWanted && !stays && !run.isSettling(version.PushedAt) && run.allows(Item{Version: version})
 	}
 	return going
+}
+
+// namingPatterns returns the rules' `versions`, without those that match everything.
+func (p Policy) namingPatterns(pkg string) (patterns []string) {
+	for _, rule := range p.rules(targetVersions, pkg) {
+		patterns = append(patterns, rule.GetVersions()...)
+	}
+	return slices.DeleteFunc(patterns, func(pattern string) bool { return strings.Trim(pattern, "*") == "" })
 }
 
 func keeps(rule *v1.RetentionRule, version *Version, now time.Time) bool {
 	return within(rule.GetKeepPublishedWithin(), version.PushedAt, now) ||
 		within(rule.GetKeepUsedWithin(), version.PushedAt, now) || within(rule.GetKeepUsedWithin(), version.UsedAt, now) ||
 		matchesAny(rule.GetKeepMatching(), version.labels())
-}
-
-func unwantedBuilds(rules []*v1.RetentionRule, version *Version, run Run) (items []Item) {
-	rules = slices.DeleteFunc(slices.Clone(rules), func(rule *v1.RetentionRule) bool { return !covers(rule.GetVersions(), version.labels()...) })
-	if len(rules) == 0 || version.Protected {
-		return nil
-	}
-	builds := slices.DeleteFunc(slices.Clone(version.Builds), func(build Build) bool { return run.isSettling(build.PushedAt) })
-	slices.SortFunc(builds, func(a, b Build) int { return cmp.Or(b.PushedAt.Compare(a.PushedAt), cmp.Compare(b.Name, a.Name)) })
-	for place, build := range builds {
-		wanted := slices.ContainsFunc(rules, func(rule *v1.RetentionRule) bool {
-			return place < max(int(rule.GetKeepNewest()), 1) || within(rule.GetKeepPublishedWithin(), build.PushedAt, run.Now) ||
-				matchesAny(rule.GetKeepMatching(), version.labels())
-		})
-		if item := (Item{version, build.Name}); !wanted && run.allows(item) {
-			items = append(items, item)
-		}
-	}
-	return items
 }

@@ -40,7 +40,9 @@ func TestWhatEachRuleLetsGo(t *testing.T) {
 	held := []*retention.Version{
 		{Name: "orphan", PushedAt: hoursAgo(1), AttachedTo: []string{"elsewhere"}, Tags: []string{"x.sig"}},
 		{Name: "bare", PushedAt: hoursAgo(2)},
-		{Name: "c", PushedAt: hoursAgo(3), Tags: []string{"pr-7"}, Builds: []retention.Build{{"#1", hoursAgo(9)}, {"#2", hoursAgo(6)}, {"#3", hoursAgo(3)}}},
+		{Name: "c", PushedAt: hoursAgo(3), Tags: []string{"pr-7"}, Builds: []retention.Build{
+			{Name: "#1", PushedAt: hoursAgo(9)}, {Name: "#2", PushedAt: hoursAgo(6)}, {Name: "#3", PushedAt: hoursAgo(3)},
+		}},
 		{Name: "b", PushedAt: hoursAgo(4), Tags: []string{"v2"}, Contains: []string{"alias"}},
 		{Name: "child", Alias: "alias", PushedAt: hoursAgo(5)},
 		{Name: "a", PushedAt: hoursAgo(6), UsedAt: hoursAgo(1), Tags: []string{"v1"}},

@@ -398,7 +398,9 @@ type File struct {
 	// When it got its present content.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// For a cached file, its date upstream, if that is known.
-	ModifyTime    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=modify_time,json=modifyTime,proto3" json:"modify_time,omitempty"`
+	ModifyTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=modify_time,json=modifyTime,proto3" json:"modify_time,omitempty"`
+	// Its build was restored, and is exempt from retention.
+	Pinned        bool `protobuf:"varint,11,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,6 +503,13 @@ func (x *File) GetModifyTime() *timestamppb.Timestamp {
 		return x.ModifyTime
 	}
 	return nil
+}
+
+func (x *File) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
 }
 
 // Tag is a movable name for a version.
@@ -829,7 +838,9 @@ type FileSpec struct {
 	// When set, the blob must have this size.
 	Size      *int64 `protobuf:"varint,4,opt,name=size,proto3,oneof" json:"size,omitempty"`
 	MediaType string `protobuf:"bytes,5,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
-	// Files with the same group were built together, as one Maven snapshot is.
+	// Files with the same group were built together, as one Maven snapshot is. Those
+	// whose names differ only by their groups are builds of one file, and the newest
+	// is the one whose group ends in the highest number.
 	BuildGroup string `protobuf:"bytes,6,opt,name=build_group,json=buildGroup,proto3" json:"build_group,omitempty"`
 	// Up to 4,096 bytes for the format's own use. Stored, never read.
 	Metadata []byte `protobuf:"bytes,7,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -2378,7 +2389,9 @@ type DeleteFilesRequest struct {
 	Package    string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
 	Version    string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
 	// If one is not found, nothing is deleted.
-	Names         []string `protobuf:"bytes,4,rep,name=names,proto3" json:"names,omitempty"`
+	Names []string `protobuf:"bytes,4,rep,name=names,proto3" json:"names,omitempty"`
+	// If these are all its files, move the version to the trash.
+	WithVersion   bool `protobuf:"varint,5,opt,name=with_version,json=withVersion,proto3" json:"with_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2439,6 +2452,13 @@ func (x *DeleteFilesRequest) GetNames() []string {
 		return x.Names
 	}
 	return nil
+}
+
+func (x *DeleteFilesRequest) GetWithVersion() bool {
+	if x != nil {
+		return x.WithVersion
+	}
+	return false
 }
 
 type DeleteFilesResponse struct {
@@ -2978,7 +2998,7 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"lastUsedAt\x12'\n" +
 	"\x0fdownloads_count\x18\v \x01(\x03R\x0edownloadsCount\x12\x16\n" +
 	"\x06pinned\x18\f \x01(\bR\x06pinned\x12\x12\n" +
-	"\x04tags\x18\r \x03(\tR\x04tags\"\xed\x02\n" +
+	"\x04tags\x18\r \x03(\tR\x04tags\"\x85\x03\n" +
 	"\x04File\x12\x18\n" +
 	"\apackage\x18\x01 \x01(\tR\apackage\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -2994,7 +3014,8 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"createTime\x12;\n" +
 	"\vmodify_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"modifyTime\"p\n" +
+	"modifyTime\x12\x16\n" +
+	"\x06pinned\x18\v \x01(\bR\x06pinned\"p\n" +
 	"\x03Tag\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12;\n" +
@@ -3149,14 +3170,15 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12\x1a\n" +
 	"\bversions\x18\x03 \x03(\tR\bversions\x12\x14\n" +
 	"\x05unpin\x18\x04 \x01(\bR\x05unpin\"\x15\n" +
-	"\x13PinVersionsResponse\"~\n" +
+	"\x13PinVersionsResponse\"\xa1\x01\n" +
 	"\x12DeleteFilesRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12\x18\n" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x14\n" +
-	"\x05names\x18\x04 \x03(\tR\x05names\":\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names\x12!\n" +
+	"\fwith_version\x18\x05 \x01(\bR\vwithVersion\":\n" +
 	"\x13DeleteFilesResponse\x12#\n" +
 	"\rdeleted_files\x18\x01 \x01(\x03R\fdeletedFiles\"\xa2\x01\n" +
 	"\x10ListFilesRequest\x12\x1e\n" +

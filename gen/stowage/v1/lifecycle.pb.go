@@ -195,8 +195,8 @@ func (TaskState) EnumDescriptor() ([]byte, []int) {
 	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{2}
 }
 
-// TrashItem is a repository, a package, a version or a build: the last of these
-// that is set.
+// TrashItem is a repository, a package, a version, a build, a file or a tag: the
+// last of these that is set.
 type TrashItem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As NAMESPACE/REPOSITORY.
@@ -206,7 +206,12 @@ type TrashItem struct {
 	Build      string                 `protobuf:"bytes,4,opt,name=build,proto3" json:"build,omitempty"`
 	DeleteTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=delete_time,json=deleteTime,proto3" json:"delete_time,omitempty"`
 	// When it is due to be purged.
-	PurgeTime     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=purge_time,json=purgeTime,proto3" json:"purge_time,omitempty"`
+	PurgeTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=purge_time,json=purgeTime,proto3" json:"purge_time,omitempty"`
+	File      string                 `protobuf:"bytes,7,opt,name=file,proto3" json:"file,omitempty"`
+	// It pointed at `version`.
+	Tag string `protobuf:"bytes,8,opt,name=tag,proto3" json:"tag,omitempty"`
+	// The tag was moved to another version, and not deleted.
+	Moved         bool `protobuf:"varint,9,opt,name=moved,proto3" json:"moved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -283,9 +288,32 @@ func (x *TrashItem) GetPurgeTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *TrashItem) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *TrashItem) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *TrashItem) GetMoved() bool {
+	if x != nil {
+		return x.Moved
+	}
+	return false
+}
+
 // RetentionPolicy trashes what a rule covers and no rule keeps. It always keeps
-// pinned versions, the holders of a required or an immutable tag, the newest
-// build of a version, and what a kept version contains or has attached to it.
+// what is pinned, the holders of a required or an immutable tag, the newest build
+// of each file of a version, and what a kept version contains or has attached to
+// it. Unless the format has `tags_expire`, it also keeps the holder of any tag that
+// no rule's `versions` names; a bare `*` names none.
 type RetentionPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 100. With none, everything is kept.
@@ -342,7 +370,7 @@ type RetentionRule struct {
 	Versions []string `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
 	// The last pushed or tagged, in each package; for builds, in each version. An
 	// untagged version that another contains, or one attached to another, goes
-	// with that one and takes no place.
+	// with that one and takes no place. Nor does what is pinned.
 	KeepNewest int32 `protobuf:"varint,4,opt,name=keep_newest,json=keepNewest,proto3" json:"keep_newest,omitempty"`
 	// Read, pushed or tagged within this time. Not for builds.
 	KeepUsedWithin *durationpb.Duration `protobuf:"bytes,5,opt,name=keep_used_within,json=keepUsedWithin,proto3" json:"keep_used_within,omitempty"`
@@ -715,6 +743,8 @@ type TaskCounts struct {
 	// Objects that the store would not delete. A later collection tries again.
 	FailedObjects int64 `protobuf:"varint,11,opt,name=failed_objects,json=failedObjects,proto3" json:"failed_objects,omitempty"`
 	DamagedBlobs  int64 `protobuf:"varint,12,opt,name=damaged_blobs,json=damagedBlobs,proto3" json:"damaged_blobs,omitempty"`
+	// The deleted tags that were purged.
+	Tags          int64 `protobuf:"varint,13,opt,name=tags,proto3" json:"tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -833,13 +863,22 @@ func (x *TaskCounts) GetDamagedBlobs() int64 {
 	return 0
 }
 
+func (x *TaskCounts) GetTags() int64 {
+	if x != nil {
+		return x.Tags
+	}
+	return 0
+}
+
 type ListTrashRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Scope         string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	PageSize      int32                  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string                 `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Scope     string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	PageSize  int32                  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string                 `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Also list where moved tags were. Nearly every publish leaves one of these.
+	IncludeMovedTags bool `protobuf:"varint,4,opt,name=include_moved_tags,json=includeMovedTags,proto3" json:"include_moved_tags,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ListTrashRequest) Reset() {
@@ -891,6 +930,13 @@ func (x *ListTrashRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListTrashRequest) GetIncludeMovedTags() bool {
+	if x != nil {
+		return x.IncludeMovedTags
+	}
+	return false
 }
 
 type ListTrashResponse struct {
@@ -1174,6 +1220,257 @@ func (x *RestorePackageResponse) GetRestoredVersions() int64 {
 	return 0
 }
 
+type RestoreFilesRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Package    string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
+	Version    string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	Names      []string               `protobuf:"bytes,4,rep,name=names,proto3" json:"names,omitempty"`
+	// Picks among several of one name, by TrashItem.delete_time. Unset means the last.
+	DeleteTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=delete_time,json=deleteTime,proto3" json:"delete_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreFilesRequest) Reset() {
+	*x = RestoreFilesRequest{}
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreFilesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreFilesRequest) ProtoMessage() {}
+
+func (x *RestoreFilesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreFilesRequest.ProtoReflect.Descriptor instead.
+func (*RestoreFilesRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RestoreFilesRequest) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *RestoreFilesRequest) GetPackage() string {
+	if x != nil {
+		return x.Package
+	}
+	return ""
+}
+
+func (x *RestoreFilesRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *RestoreFilesRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *RestoreFilesRequest) GetDeleteTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeleteTime
+	}
+	return nil
+}
+
+type RestoreFilesResponse struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	RestoredFiles    int64                  `protobuf:"varint,1,opt,name=restored_files,json=restoredFiles,proto3" json:"restored_files,omitempty"`
+	RestoredVersions int64                  `protobuf:"varint,2,opt,name=restored_versions,json=restoredVersions,proto3" json:"restored_versions,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *RestoreFilesResponse) Reset() {
+	*x = RestoreFilesResponse{}
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreFilesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreFilesResponse) ProtoMessage() {}
+
+func (x *RestoreFilesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreFilesResponse.ProtoReflect.Descriptor instead.
+func (*RestoreFilesResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RestoreFilesResponse) GetRestoredFiles() int64 {
+	if x != nil {
+		return x.RestoredFiles
+	}
+	return 0
+}
+
+func (x *RestoreFilesResponse) GetRestoredVersions() int64 {
+	if x != nil {
+		return x.RestoredVersions
+	}
+	return 0
+}
+
+type RestoreTagRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Package    string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
+	Tag        string                 `protobuf:"bytes,3,opt,name=tag,proto3" json:"tag,omitempty"`
+	// Picks among the versions that it has pointed at. Empty means the last.
+	Version       string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreTagRequest) Reset() {
+	*x = RestoreTagRequest{}
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreTagRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreTagRequest) ProtoMessage() {}
+
+func (x *RestoreTagRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreTagRequest.ProtoReflect.Descriptor instead.
+func (*RestoreTagRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RestoreTagRequest) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *RestoreTagRequest) GetPackage() string {
+	if x != nil {
+		return x.Package
+	}
+	return ""
+}
+
+func (x *RestoreTagRequest) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *RestoreTagRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+type RestoreTagResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where it points now.
+	Version          string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	RestoredVersions int64  `protobuf:"varint,2,opt,name=restored_versions,json=restoredVersions,proto3" json:"restored_versions,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *RestoreTagResponse) Reset() {
+	*x = RestoreTagResponse{}
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreTagResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreTagResponse) ProtoMessage() {}
+
+func (x *RestoreTagResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreTagResponse.ProtoReflect.Descriptor instead.
+func (*RestoreTagResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *RestoreTagResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *RestoreTagResponse) GetRestoredVersions() int64 {
+	if x != nil {
+		return x.RestoredVersions
+	}
+	return 0
+}
+
 type EmptyTrashRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -1186,7 +1483,7 @@ type EmptyTrashRequest struct {
 
 func (x *EmptyTrashRequest) Reset() {
 	*x = EmptyTrashRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[13]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1198,7 +1495,7 @@ func (x *EmptyTrashRequest) String() string {
 func (*EmptyTrashRequest) ProtoMessage() {}
 
 func (x *EmptyTrashRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[13]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1211,7 +1508,7 @@ func (x *EmptyTrashRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmptyTrashRequest.ProtoReflect.Descriptor instead.
 func (*EmptyTrashRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{13}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *EmptyTrashRequest) GetScope() string {
@@ -1237,7 +1534,7 @@ type EmptyTrashResponse struct {
 
 func (x *EmptyTrashResponse) Reset() {
 	*x = EmptyTrashResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[14]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1546,7 @@ func (x *EmptyTrashResponse) String() string {
 func (*EmptyTrashResponse) ProtoMessage() {}
 
 func (x *EmptyTrashResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[14]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1559,7 @@ func (x *EmptyTrashResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmptyTrashResponse.ProtoReflect.Descriptor instead.
 func (*EmptyTrashResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{14}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *EmptyTrashResponse) GetTask() *Task {
@@ -1281,7 +1578,7 @@ type GetRetentionRequest struct {
 
 func (x *GetRetentionRequest) Reset() {
 	*x = GetRetentionRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[15]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1590,7 @@ func (x *GetRetentionRequest) String() string {
 func (*GetRetentionRequest) ProtoMessage() {}
 
 func (x *GetRetentionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[15]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1603,7 @@ func (x *GetRetentionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRetentionRequest.ProtoReflect.Descriptor instead.
 func (*GetRetentionRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{15}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetRetentionRequest) GetRepository() string {
@@ -1327,7 +1624,7 @@ type GetRetentionResponse struct {
 
 func (x *GetRetentionResponse) Reset() {
 	*x = GetRetentionResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[16]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1636,7 @@ func (x *GetRetentionResponse) String() string {
 func (*GetRetentionResponse) ProtoMessage() {}
 
 func (x *GetRetentionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[16]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1649,7 @@ func (x *GetRetentionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRetentionResponse.ProtoReflect.Descriptor instead.
 func (*GetRetentionResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{16}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetRetentionResponse) GetPolicy() *RetentionPolicy {
@@ -1379,7 +1676,7 @@ type SetRetentionRequest struct {
 
 func (x *SetRetentionRequest) Reset() {
 	*x = SetRetentionRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[17]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1688,7 @@ func (x *SetRetentionRequest) String() string {
 func (*SetRetentionRequest) ProtoMessage() {}
 
 func (x *SetRetentionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[17]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1701,7 @@ func (x *SetRetentionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRetentionRequest.ProtoReflect.Descriptor instead.
 func (*SetRetentionRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{17}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetRetentionRequest) GetRepository() string {
@@ -1429,7 +1726,7 @@ type SetRetentionResponse struct {
 
 func (x *SetRetentionResponse) Reset() {
 	*x = SetRetentionResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[18]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1738,7 @@ func (x *SetRetentionResponse) String() string {
 func (*SetRetentionResponse) ProtoMessage() {}
 
 func (x *SetRetentionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[18]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1751,7 @@ func (x *SetRetentionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRetentionResponse.ProtoReflect.Descriptor instead.
 func (*SetRetentionResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{18}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{22}
 }
 
 type PreviewRetentionRequest struct {
@@ -1468,7 +1765,7 @@ type PreviewRetentionRequest struct {
 
 func (x *PreviewRetentionRequest) Reset() {
 	*x = PreviewRetentionRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[19]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1777,7 @@ func (x *PreviewRetentionRequest) String() string {
 func (*PreviewRetentionRequest) ProtoMessage() {}
 
 func (x *PreviewRetentionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[19]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1790,7 @@ func (x *PreviewRetentionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreviewRetentionRequest.ProtoReflect.Descriptor instead.
 func (*PreviewRetentionRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{19}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PreviewRetentionRequest) GetRepository() string {
@@ -1519,7 +1816,7 @@ type PreviewRetentionResponse struct {
 
 func (x *PreviewRetentionResponse) Reset() {
 	*x = PreviewRetentionResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[20]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1828,7 @@ func (x *PreviewRetentionResponse) String() string {
 func (*PreviewRetentionResponse) ProtoMessage() {}
 
 func (x *PreviewRetentionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[20]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1841,7 @@ func (x *PreviewRetentionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreviewRetentionResponse.ProtoReflect.Descriptor instead.
 func (*PreviewRetentionResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{20}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PreviewRetentionResponse) GetTask() *Task {
@@ -1566,7 +1863,7 @@ type ApplyRetentionRequest struct {
 
 func (x *ApplyRetentionRequest) Reset() {
 	*x = ApplyRetentionRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[21]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1578,7 +1875,7 @@ func (x *ApplyRetentionRequest) String() string {
 func (*ApplyRetentionRequest) ProtoMessage() {}
 
 func (x *ApplyRetentionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[21]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1591,7 +1888,7 @@ func (x *ApplyRetentionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRetentionRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRetentionRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{21}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ApplyRetentionRequest) GetRepository() string {
@@ -1617,7 +1914,7 @@ type ApplyRetentionResponse struct {
 
 func (x *ApplyRetentionResponse) Reset() {
 	*x = ApplyRetentionResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[22]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1926,7 @@ func (x *ApplyRetentionResponse) String() string {
 func (*ApplyRetentionResponse) ProtoMessage() {}
 
 func (x *ApplyRetentionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[22]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +1939,7 @@ func (x *ApplyRetentionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRetentionResponse.ProtoReflect.Descriptor instead.
 func (*ApplyRetentionResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{22}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ApplyRetentionResponse) GetTask() *Task {
@@ -1664,7 +1961,7 @@ type ListRetentionItemsRequest struct {
 
 func (x *ListRetentionItemsRequest) Reset() {
 	*x = ListRetentionItemsRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[23]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1973,7 @@ func (x *ListRetentionItemsRequest) String() string {
 func (*ListRetentionItemsRequest) ProtoMessage() {}
 
 func (x *ListRetentionItemsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[23]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1986,7 @@ func (x *ListRetentionItemsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRetentionItemsRequest.ProtoReflect.Descriptor instead.
 func (*ListRetentionItemsRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{23}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListRetentionItemsRequest) GetRepository() string {
@@ -1730,7 +2027,7 @@ type ListRetentionItemsResponse struct {
 
 func (x *ListRetentionItemsResponse) Reset() {
 	*x = ListRetentionItemsResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[24]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1742,7 +2039,7 @@ func (x *ListRetentionItemsResponse) String() string {
 func (*ListRetentionItemsResponse) ProtoMessage() {}
 
 func (x *ListRetentionItemsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[24]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1755,7 +2052,7 @@ func (x *ListRetentionItemsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRetentionItemsResponse.ProtoReflect.Descriptor instead.
 func (*ListRetentionItemsResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{24}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListRetentionItemsResponse) GetItems() []*RetentionItem {
@@ -1783,7 +2080,7 @@ type CollectGarbageRequest struct {
 
 func (x *CollectGarbageRequest) Reset() {
 	*x = CollectGarbageRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[25]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1795,7 +2092,7 @@ func (x *CollectGarbageRequest) String() string {
 func (*CollectGarbageRequest) ProtoMessage() {}
 
 func (x *CollectGarbageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[25]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1808,7 +2105,7 @@ func (x *CollectGarbageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectGarbageRequest.ProtoReflect.Descriptor instead.
 func (*CollectGarbageRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{25}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CollectGarbageRequest) GetSkipGrace() bool {
@@ -1827,7 +2124,7 @@ type CollectGarbageResponse struct {
 
 func (x *CollectGarbageResponse) Reset() {
 	*x = CollectGarbageResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[26]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1839,7 +2136,7 @@ func (x *CollectGarbageResponse) String() string {
 func (*CollectGarbageResponse) ProtoMessage() {}
 
 func (x *CollectGarbageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[26]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1852,7 +2149,7 @@ func (x *CollectGarbageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectGarbageResponse.ProtoReflect.Descriptor instead.
 func (*CollectGarbageResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{26}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CollectGarbageResponse) GetTask() *Task {
@@ -1873,7 +2170,7 @@ type VerifyBlobsRequest struct {
 
 func (x *VerifyBlobsRequest) Reset() {
 	*x = VerifyBlobsRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[27]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +2182,7 @@ func (x *VerifyBlobsRequest) String() string {
 func (*VerifyBlobsRequest) ProtoMessage() {}
 
 func (x *VerifyBlobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[27]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +2195,7 @@ func (x *VerifyBlobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyBlobsRequest.ProtoReflect.Descriptor instead.
 func (*VerifyBlobsRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{27}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *VerifyBlobsRequest) GetScope() string {
@@ -1924,7 +2221,7 @@ type VerifyBlobsResponse struct {
 
 func (x *VerifyBlobsResponse) Reset() {
 	*x = VerifyBlobsResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[28]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1936,7 +2233,7 @@ func (x *VerifyBlobsResponse) String() string {
 func (*VerifyBlobsResponse) ProtoMessage() {}
 
 func (x *VerifyBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[28]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1949,7 +2246,7 @@ func (x *VerifyBlobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyBlobsResponse.ProtoReflect.Descriptor instead.
 func (*VerifyBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{28}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *VerifyBlobsResponse) GetTask() *Task {
@@ -1970,7 +2267,7 @@ type ListDamagedFilesRequest struct {
 
 func (x *ListDamagedFilesRequest) Reset() {
 	*x = ListDamagedFilesRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[29]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1982,7 +2279,7 @@ func (x *ListDamagedFilesRequest) String() string {
 func (*ListDamagedFilesRequest) ProtoMessage() {}
 
 func (x *ListDamagedFilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[29]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1995,7 +2292,7 @@ func (x *ListDamagedFilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDamagedFilesRequest.ProtoReflect.Descriptor instead.
 func (*ListDamagedFilesRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{29}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListDamagedFilesRequest) GetScope() string {
@@ -2029,7 +2326,7 @@ type ListDamagedFilesResponse struct {
 
 func (x *ListDamagedFilesResponse) Reset() {
 	*x = ListDamagedFilesResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[30]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2041,7 +2338,7 @@ func (x *ListDamagedFilesResponse) String() string {
 func (*ListDamagedFilesResponse) ProtoMessage() {}
 
 func (x *ListDamagedFilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[30]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2054,7 +2351,7 @@ func (x *ListDamagedFilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDamagedFilesResponse.ProtoReflect.Descriptor instead.
 func (*ListDamagedFilesResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{30}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListDamagedFilesResponse) GetFiles() []*DamagedFile {
@@ -2080,7 +2377,7 @@ type GetTaskRequest struct {
 
 func (x *GetTaskRequest) Reset() {
 	*x = GetTaskRequest{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[31]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2389,7 @@ func (x *GetTaskRequest) String() string {
 func (*GetTaskRequest) ProtoMessage() {}
 
 func (x *GetTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[31]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2402,7 @@ func (x *GetTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTaskRequest.ProtoReflect.Descriptor instead.
 func (*GetTaskRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{31}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetTaskRequest) GetId() string {
@@ -2124,7 +2421,7 @@ type GetTaskResponse struct {
 
 func (x *GetTaskResponse) Reset() {
 	*x = GetTaskResponse{}
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[32]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2136,7 +2433,7 @@ func (x *GetTaskResponse) String() string {
 func (*GetTaskResponse) ProtoMessage() {}
 
 func (x *GetTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_lifecycle_proto_msgTypes[32]
+	mi := &file_stowage_v1_lifecycle_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2149,7 +2446,7 @@ func (x *GetTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTaskResponse.ProtoReflect.Descriptor instead.
 func (*GetTaskResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{32}
+	return file_stowage_v1_lifecycle_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetTaskResponse) GetTask() *Task {
@@ -2164,7 +2461,7 @@ var File_stowage_v1_lifecycle_proto protoreflect.FileDescriptor
 const file_stowage_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
 	"\x1astowage/v1/lifecycle.proto\x12\n" +
-	"stowage.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xed\x01\n" +
+	"stowage.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa9\x02\n" +
 	"\tTrashItem\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -2175,7 +2472,10 @@ const file_stowage_v1_lifecycle_proto_rawDesc = "" +
 	"\vdelete_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"deleteTime\x129\n" +
 	"\n" +
-	"purge_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tpurgeTime\"B\n" +
+	"purge_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tpurgeTime\x12\x12\n" +
+	"\x04file\x18\a \x01(\tR\x04file\x12\x10\n" +
+	"\x03tag\x18\b \x01(\tR\x03tag\x12\x14\n" +
+	"\x05moved\x18\t \x01(\bR\x05moved\"B\n" +
 	"\x0fRetentionPolicy\x12/\n" +
 	"\x05rules\x18\x01 \x03(\v2\x19.stowage.v1.RetentionRuleR\x05rules\"\xd6\x02\n" +
 	"\rRetentionRule\x123\n" +
@@ -2211,7 +2511,7 @@ const file_stowage_v1_lifecycle_proto_rawDesc = "" +
 	"\vcreate_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12;\n" +
 	"\vfinish_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"finishTime\"\xf5\x02\n" +
+	"finishTime\"\x89\x03\n" +
 	"\n" +
 	"TaskCounts\x12\"\n" +
 	"\frepositories\x18\x01 \x01(\x03R\frepositories\x12\x1a\n" +
@@ -2228,12 +2528,14 @@ const file_stowage_v1_lifecycle_proto_rawDesc = "" +
 	"\fobject_bytes\x18\n" +
 	" \x01(\x03R\vobjectBytes\x12%\n" +
 	"\x0efailed_objects\x18\v \x01(\x03R\rfailedObjects\x12#\n" +
-	"\rdamaged_blobs\x18\f \x01(\x03R\fdamagedBlobs\"d\n" +
+	"\rdamaged_blobs\x18\f \x01(\x03R\fdamagedBlobs\x12\x12\n" +
+	"\x04tags\x18\r \x01(\x03R\x04tags\"\x92\x01\n" +
 	"\x10ListTrashRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"h\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12,\n" +
+	"\x12include_moved_tags\x18\x04 \x01(\bR\x10includeMovedTags\"h\n" +
 	"\x11ListTrashResponse\x12+\n" +
 	"\x05items\x18\x01 \x03(\v2\x15.stowage.v1.TrashItemR\x05items\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x92\x01\n" +
@@ -2255,7 +2557,29 @@ const file_stowage_v1_lifecycle_proto_rawDesc = "" +
 	"\fall_versions\x18\x04 \x01(\bR\vallVersions\x12\x14\n" +
 	"\x05build\x18\x05 \x01(\tR\x05build\"E\n" +
 	"\x16RestorePackageResponse\x12+\n" +
-	"\x11restored_versions\x18\x01 \x01(\x03R\x10restoredVersions\"o\n" +
+	"\x11restored_versions\x18\x01 \x01(\x03R\x10restoredVersions\"\xbc\x01\n" +
+	"\x13RestoreFilesRequest\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x18\n" +
+	"\apackage\x18\x02 \x01(\tR\apackage\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12\x14\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names\x12;\n" +
+	"\vdelete_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"deleteTime\"j\n" +
+	"\x14RestoreFilesResponse\x12%\n" +
+	"\x0erestored_files\x18\x01 \x01(\x03R\rrestoredFiles\x12+\n" +
+	"\x11restored_versions\x18\x02 \x01(\x03R\x10restoredVersions\"y\n" +
+	"\x11RestoreTagRequest\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x18\n" +
+	"\apackage\x18\x02 \x01(\tR\apackage\x12\x10\n" +
+	"\x03tag\x18\x03 \x01(\tR\x03tag\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\"[\n" +
+	"\x12RestoreTagResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12+\n" +
+	"\x11restored_versions\x18\x02 \x01(\x03R\x10restoredVersions\"o\n" +
 	"\x11EmptyTrashRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12D\n" +
 	"\x10last_delete_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x0elastDeleteTime\":\n" +
@@ -2338,11 +2662,15 @@ const file_stowage_v1_lifecycle_proto_rawDesc = "" +
 	"\x11TASK_STATE_QUEUED\x10\x01\x12\x16\n" +
 	"\x12TASK_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14TASK_STATE_SUCCEEDED\x10\x03\x12\x15\n" +
-	"\x11TASK_STATE_FAILED\x10\x042\x96\t\n" +
+	"\x11TASK_STATE_FAILED\x10\x042\xb6\n" +
+	"\n" +
 	"\x10LifecycleService\x12M\n" +
 	"\tListTrash\x12\x1c.stowage.v1.ListTrashRequest\x1a\x1d.stowage.v1.ListTrashResponse\"\x03\x90\x02\x01\x12`\n" +
 	"\x11RestoreRepository\x12$.stowage.v1.RestoreRepositoryRequest\x1a%.stowage.v1.RestoreRepositoryResponse\x12\\\n" +
-	"\x0eRestorePackage\x12!.stowage.v1.RestorePackageRequest\x1a\".stowage.v1.RestorePackageResponse\"\x03\x90\x02\x02\x12K\n" +
+	"\x0eRestorePackage\x12!.stowage.v1.RestorePackageRequest\x1a\".stowage.v1.RestorePackageResponse\"\x03\x90\x02\x02\x12Q\n" +
+	"\fRestoreFiles\x12\x1f.stowage.v1.RestoreFilesRequest\x1a .stowage.v1.RestoreFilesResponse\x12K\n" +
+	"\n" +
+	"RestoreTag\x12\x1d.stowage.v1.RestoreTagRequest\x1a\x1e.stowage.v1.RestoreTagResponse\x12K\n" +
 	"\n" +
 	"EmptyTrash\x12\x1d.stowage.v1.EmptyTrashRequest\x1a\x1e.stowage.v1.EmptyTrashResponse\x12V\n" +
 	"\fGetRetention\x12\x1f.stowage.v1.GetRetentionRequest\x1a .stowage.v1.GetRetentionResponse\"\x03\x90\x02\x01\x12V\n" +
@@ -2368,7 +2696,7 @@ func file_stowage_v1_lifecycle_proto_rawDescGZIP() []byte {
 }
 
 var file_stowage_v1_lifecycle_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_stowage_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_stowage_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_stowage_v1_lifecycle_proto_goTypes = []any{
 	(RetentionTarget)(0),               // 0: stowage.v1.RetentionTarget
 	(TaskKind)(0),                      // 1: stowage.v1.TaskKind
@@ -2386,87 +2714,96 @@ var file_stowage_v1_lifecycle_proto_goTypes = []any{
 	(*RestoreRepositoryResponse)(nil),  // 13: stowage.v1.RestoreRepositoryResponse
 	(*RestorePackageRequest)(nil),      // 14: stowage.v1.RestorePackageRequest
 	(*RestorePackageResponse)(nil),     // 15: stowage.v1.RestorePackageResponse
-	(*EmptyTrashRequest)(nil),          // 16: stowage.v1.EmptyTrashRequest
-	(*EmptyTrashResponse)(nil),         // 17: stowage.v1.EmptyTrashResponse
-	(*GetRetentionRequest)(nil),        // 18: stowage.v1.GetRetentionRequest
-	(*GetRetentionResponse)(nil),       // 19: stowage.v1.GetRetentionResponse
-	(*SetRetentionRequest)(nil),        // 20: stowage.v1.SetRetentionRequest
-	(*SetRetentionResponse)(nil),       // 21: stowage.v1.SetRetentionResponse
-	(*PreviewRetentionRequest)(nil),    // 22: stowage.v1.PreviewRetentionRequest
-	(*PreviewRetentionResponse)(nil),   // 23: stowage.v1.PreviewRetentionResponse
-	(*ApplyRetentionRequest)(nil),      // 24: stowage.v1.ApplyRetentionRequest
-	(*ApplyRetentionResponse)(nil),     // 25: stowage.v1.ApplyRetentionResponse
-	(*ListRetentionItemsRequest)(nil),  // 26: stowage.v1.ListRetentionItemsRequest
-	(*ListRetentionItemsResponse)(nil), // 27: stowage.v1.ListRetentionItemsResponse
-	(*CollectGarbageRequest)(nil),      // 28: stowage.v1.CollectGarbageRequest
-	(*CollectGarbageResponse)(nil),     // 29: stowage.v1.CollectGarbageResponse
-	(*VerifyBlobsRequest)(nil),         // 30: stowage.v1.VerifyBlobsRequest
-	(*VerifyBlobsResponse)(nil),        // 31: stowage.v1.VerifyBlobsResponse
-	(*ListDamagedFilesRequest)(nil),    // 32: stowage.v1.ListDamagedFilesRequest
-	(*ListDamagedFilesResponse)(nil),   // 33: stowage.v1.ListDamagedFilesResponse
-	(*GetTaskRequest)(nil),             // 34: stowage.v1.GetTaskRequest
-	(*GetTaskResponse)(nil),            // 35: stowage.v1.GetTaskResponse
-	(*timestamppb.Timestamp)(nil),      // 36: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),        // 37: google.protobuf.Duration
+	(*RestoreFilesRequest)(nil),        // 16: stowage.v1.RestoreFilesRequest
+	(*RestoreFilesResponse)(nil),       // 17: stowage.v1.RestoreFilesResponse
+	(*RestoreTagRequest)(nil),          // 18: stowage.v1.RestoreTagRequest
+	(*RestoreTagResponse)(nil),         // 19: stowage.v1.RestoreTagResponse
+	(*EmptyTrashRequest)(nil),          // 20: stowage.v1.EmptyTrashRequest
+	(*EmptyTrashResponse)(nil),         // 21: stowage.v1.EmptyTrashResponse
+	(*GetRetentionRequest)(nil),        // 22: stowage.v1.GetRetentionRequest
+	(*GetRetentionResponse)(nil),       // 23: stowage.v1.GetRetentionResponse
+	(*SetRetentionRequest)(nil),        // 24: stowage.v1.SetRetentionRequest
+	(*SetRetentionResponse)(nil),       // 25: stowage.v1.SetRetentionResponse
+	(*PreviewRetentionRequest)(nil),    // 26: stowage.v1.PreviewRetentionRequest
+	(*PreviewRetentionResponse)(nil),   // 27: stowage.v1.PreviewRetentionResponse
+	(*ApplyRetentionRequest)(nil),      // 28: stowage.v1.ApplyRetentionRequest
+	(*ApplyRetentionResponse)(nil),     // 29: stowage.v1.ApplyRetentionResponse
+	(*ListRetentionItemsRequest)(nil),  // 30: stowage.v1.ListRetentionItemsRequest
+	(*ListRetentionItemsResponse)(nil), // 31: stowage.v1.ListRetentionItemsResponse
+	(*CollectGarbageRequest)(nil),      // 32: stowage.v1.CollectGarbageRequest
+	(*CollectGarbageResponse)(nil),     // 33: stowage.v1.CollectGarbageResponse
+	(*VerifyBlobsRequest)(nil),         // 34: stowage.v1.VerifyBlobsRequest
+	(*VerifyBlobsResponse)(nil),        // 35: stowage.v1.VerifyBlobsResponse
+	(*ListDamagedFilesRequest)(nil),    // 36: stowage.v1.ListDamagedFilesRequest
+	(*ListDamagedFilesResponse)(nil),   // 37: stowage.v1.ListDamagedFilesResponse
+	(*GetTaskRequest)(nil),             // 38: stowage.v1.GetTaskRequest
+	(*GetTaskResponse)(nil),            // 39: stowage.v1.GetTaskResponse
+	(*timestamppb.Timestamp)(nil),      // 40: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),        // 41: google.protobuf.Duration
 }
 var file_stowage_v1_lifecycle_proto_depIdxs = []int32{
-	36, // 0: stowage.v1.TrashItem.delete_time:type_name -> google.protobuf.Timestamp
-	36, // 1: stowage.v1.TrashItem.purge_time:type_name -> google.protobuf.Timestamp
+	40, // 0: stowage.v1.TrashItem.delete_time:type_name -> google.protobuf.Timestamp
+	40, // 1: stowage.v1.TrashItem.purge_time:type_name -> google.protobuf.Timestamp
 	5,  // 2: stowage.v1.RetentionPolicy.rules:type_name -> stowage.v1.RetentionRule
 	0,  // 3: stowage.v1.RetentionRule.target:type_name -> stowage.v1.RetentionTarget
-	37, // 4: stowage.v1.RetentionRule.keep_used_within:type_name -> google.protobuf.Duration
-	37, // 5: stowage.v1.RetentionRule.keep_published_within:type_name -> google.protobuf.Duration
+	41, // 4: stowage.v1.RetentionRule.keep_used_within:type_name -> google.protobuf.Duration
+	41, // 5: stowage.v1.RetentionRule.keep_published_within:type_name -> google.protobuf.Duration
 	1,  // 6: stowage.v1.Task.kind:type_name -> stowage.v1.TaskKind
 	2,  // 7: stowage.v1.Task.state:type_name -> stowage.v1.TaskState
 	9,  // 8: stowage.v1.Task.counts:type_name -> stowage.v1.TaskCounts
-	36, // 9: stowage.v1.Task.create_time:type_name -> google.protobuf.Timestamp
-	36, // 10: stowage.v1.Task.finish_time:type_name -> google.protobuf.Timestamp
+	40, // 9: stowage.v1.Task.create_time:type_name -> google.protobuf.Timestamp
+	40, // 10: stowage.v1.Task.finish_time:type_name -> google.protobuf.Timestamp
 	3,  // 11: stowage.v1.ListTrashResponse.items:type_name -> stowage.v1.TrashItem
-	36, // 12: stowage.v1.RestoreRepositoryRequest.delete_time:type_name -> google.protobuf.Timestamp
-	36, // 13: stowage.v1.EmptyTrashRequest.last_delete_time:type_name -> google.protobuf.Timestamp
-	8,  // 14: stowage.v1.EmptyTrashResponse.task:type_name -> stowage.v1.Task
-	4,  // 15: stowage.v1.GetRetentionResponse.policy:type_name -> stowage.v1.RetentionPolicy
-	36, // 16: stowage.v1.GetRetentionResponse.next_run_time:type_name -> google.protobuf.Timestamp
-	4,  // 17: stowage.v1.SetRetentionRequest.policy:type_name -> stowage.v1.RetentionPolicy
-	4,  // 18: stowage.v1.PreviewRetentionRequest.policy:type_name -> stowage.v1.RetentionPolicy
-	8,  // 19: stowage.v1.PreviewRetentionResponse.task:type_name -> stowage.v1.Task
-	8,  // 20: stowage.v1.ApplyRetentionResponse.task:type_name -> stowage.v1.Task
-	6,  // 21: stowage.v1.ListRetentionItemsResponse.items:type_name -> stowage.v1.RetentionItem
-	8,  // 22: stowage.v1.CollectGarbageResponse.task:type_name -> stowage.v1.Task
-	8,  // 23: stowage.v1.VerifyBlobsResponse.task:type_name -> stowage.v1.Task
-	7,  // 24: stowage.v1.ListDamagedFilesResponse.files:type_name -> stowage.v1.DamagedFile
-	8,  // 25: stowage.v1.GetTaskResponse.task:type_name -> stowage.v1.Task
-	10, // 26: stowage.v1.LifecycleService.ListTrash:input_type -> stowage.v1.ListTrashRequest
-	12, // 27: stowage.v1.LifecycleService.RestoreRepository:input_type -> stowage.v1.RestoreRepositoryRequest
-	14, // 28: stowage.v1.LifecycleService.RestorePackage:input_type -> stowage.v1.RestorePackageRequest
-	16, // 29: stowage.v1.LifecycleService.EmptyTrash:input_type -> stowage.v1.EmptyTrashRequest
-	18, // 30: stowage.v1.LifecycleService.GetRetention:input_type -> stowage.v1.GetRetentionRequest
-	20, // 31: stowage.v1.LifecycleService.SetRetention:input_type -> stowage.v1.SetRetentionRequest
-	22, // 32: stowage.v1.LifecycleService.PreviewRetention:input_type -> stowage.v1.PreviewRetentionRequest
-	24, // 33: stowage.v1.LifecycleService.ApplyRetention:input_type -> stowage.v1.ApplyRetentionRequest
-	26, // 34: stowage.v1.LifecycleService.ListRetentionItems:input_type -> stowage.v1.ListRetentionItemsRequest
-	28, // 35: stowage.v1.LifecycleService.CollectGarbage:input_type -> stowage.v1.CollectGarbageRequest
-	30, // 36: stowage.v1.LifecycleService.VerifyBlobs:input_type -> stowage.v1.VerifyBlobsRequest
-	32, // 37: stowage.v1.LifecycleService.ListDamagedFiles:input_type -> stowage.v1.ListDamagedFilesRequest
-	34, // 38: stowage.v1.LifecycleService.GetTask:input_type -> stowage.v1.GetTaskRequest
-	11, // 39: stowage.v1.LifecycleService.ListTrash:output_type -> stowage.v1.ListTrashResponse
-	13, // 40: stowage.v1.LifecycleService.RestoreRepository:output_type -> stowage.v1.RestoreRepositoryResponse
-	15, // 41: stowage.v1.LifecycleService.RestorePackage:output_type -> stowage.v1.RestorePackageResponse
-	17, // 42: stowage.v1.LifecycleService.EmptyTrash:output_type -> stowage.v1.EmptyTrashResponse
-	19, // 43: stowage.v1.LifecycleService.GetRetention:output_type -> stowage.v1.GetRetentionResponse
-	21, // 44: stowage.v1.LifecycleService.SetRetention:output_type -> stowage.v1.SetRetentionResponse
-	23, // 45: stowage.v1.LifecycleService.PreviewRetention:output_type -> stowage.v1.PreviewRetentionResponse
-	25, // 46: stowage.v1.LifecycleService.ApplyRetention:output_type -> stowage.v1.ApplyRetentionResponse
-	27, // 47: stowage.v1.LifecycleService.ListRetentionItems:output_type -> stowage.v1.ListRetentionItemsResponse
-	29, // 48: stowage.v1.LifecycleService.CollectGarbage:output_type -> stowage.v1.CollectGarbageResponse
-	31, // 49: stowage.v1.LifecycleService.VerifyBlobs:output_type -> stowage.v1.VerifyBlobsResponse
-	33, // 50: stowage.v1.LifecycleService.ListDamagedFiles:output_type -> stowage.v1.ListDamagedFilesResponse
-	35, // 51: stowage.v1.LifecycleService.GetTask:output_type -> stowage.v1.GetTaskResponse
-	39, // [39:52] is the sub-list for method output_type
-	26, // [26:39] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	40, // 12: stowage.v1.RestoreRepositoryRequest.delete_time:type_name -> google.protobuf.Timestamp
+	40, // 13: stowage.v1.RestoreFilesRequest.delete_time:type_name -> google.protobuf.Timestamp
+	40, // 14: stowage.v1.EmptyTrashRequest.last_delete_time:type_name -> google.protobuf.Timestamp
+	8,  // 15: stowage.v1.EmptyTrashResponse.task:type_name -> stowage.v1.Task
+	4,  // 16: stowage.v1.GetRetentionResponse.policy:type_name -> stowage.v1.RetentionPolicy
+	40, // 17: stowage.v1.GetRetentionResponse.next_run_time:type_name -> google.protobuf.Timestamp
+	4,  // 18: stowage.v1.SetRetentionRequest.policy:type_name -> stowage.v1.RetentionPolicy
+	4,  // 19: stowage.v1.PreviewRetentionRequest.policy:type_name -> stowage.v1.RetentionPolicy
+	8,  // 20: stowage.v1.PreviewRetentionResponse.task:type_name -> stowage.v1.Task
+	8,  // 21: stowage.v1.ApplyRetentionResponse.task:type_name -> stowage.v1.Task
+	6,  // 22: stowage.v1.ListRetentionItemsResponse.items:type_name -> stowage.v1.RetentionItem
+	8,  // 23: stowage.v1.CollectGarbageResponse.task:type_name -> stowage.v1.Task
+	8,  // 24: stowage.v1.VerifyBlobsResponse.task:type_name -> stowage.v1.Task
+	7,  // 25: stowage.v1.ListDamagedFilesResponse.files:type_name -> stowage.v1.DamagedFile
+	8,  // 26: stowage.v1.GetTaskResponse.task:type_name -> stowage.v1.Task
+	10, // 27: stowage.v1.LifecycleService.ListTrash:input_type -> stowage.v1.ListTrashRequest
+	12, // 28: stowage.v1.LifecycleService.RestoreRepository:input_type -> stowage.v1.RestoreRepositoryRequest
+	14, // 29: stowage.v1.LifecycleService.RestorePackage:input_type -> stowage.v1.RestorePackageRequest
+	16, // 30: stowage.v1.LifecycleService.RestoreFiles:input_type -> stowage.v1.RestoreFilesRequest
+	18, // 31: stowage.v1.LifecycleService.RestoreTag:input_type -> stowage.v1.RestoreTagRequest
+	20, // 32: stowage.v1.LifecycleService.EmptyTrash:input_type -> stowage.v1.EmptyTrashRequest
+	22, // 33: stowage.v1.LifecycleService.GetRetention:input_type -> stowage.v1.GetRetentionRequest
+	24, // 34: stowage.v1.LifecycleService.SetRetention:input_type -> stowage.v1.SetRetentionRequest
+	26, // 35: stowage.v1.LifecycleService.PreviewRetention:input_type -> stowage.v1.PreviewRetentionRequest
+	28, // 36: stowage.v1.LifecycleService.ApplyRetention:input_type -> stowage.v1.ApplyRetentionRequest
+	30, // 37: stowage.v1.LifecycleService.ListRetentionItems:input_type -> stowage.v1.ListRetentionItemsRequest
+	32, // 38: stowage.v1.LifecycleService.CollectGarbage:input_type -> stowage.v1.CollectGarbageRequest
+	34, // 39: stowage.v1.LifecycleService.VerifyBlobs:input_type -> stowage.v1.VerifyBlobsRequest
+	36, // 40: stowage.v1.LifecycleService.ListDamagedFiles:input_type -> stowage.v1.ListDamagedFilesRequest
+	38, // 41: stowage.v1.LifecycleService.GetTask:input_type -> stowage.v1.GetTaskRequest
+	11, // 42: stowage.v1.LifecycleService.ListTrash:output_type -> stowage.v1.ListTrashResponse
+	13, // 43: stowage.v1.LifecycleService.RestoreRepository:output_type -> stowage.v1.RestoreRepositoryResponse
+	15, // 44: stowage.v1.LifecycleService.RestorePackage:output_type -> stowage.v1.RestorePackageResponse
+	17, // 45: stowage.v1.LifecycleService.RestoreFiles:output_type -> stowage.v1.RestoreFilesResponse
+	19, // 46: stowage.v1.LifecycleService.RestoreTag:output_type -> stowage.v1.RestoreTagResponse
+	21, // 47: stowage.v1.LifecycleService.EmptyTrash:output_type -> stowage.v1.EmptyTrashResponse
+	23, // 48: stowage.v1.LifecycleService.GetRetention:output_type -> stowage.v1.GetRetentionResponse
+	25, // 49: stowage.v1.LifecycleService.SetRetention:output_type -> stowage.v1.SetRetentionResponse
+	27, // 50: stowage.v1.LifecycleService.PreviewRetention:output_type -> stowage.v1.PreviewRetentionResponse
+	29, // 51: stowage.v1.LifecycleService.ApplyRetention:output_type -> stowage.v1.ApplyRetentionResponse
+	31, // 52: stowage.v1.LifecycleService.ListRetentionItems:output_type -> stowage.v1.ListRetentionItemsResponse
+	33, // 53: stowage.v1.LifecycleService.CollectGarbage:output_type -> stowage.v1.CollectGarbageResponse
+	35, // 54: stowage.v1.LifecycleService.VerifyBlobs:output_type -> stowage.v1.VerifyBlobsResponse
+	37, // 55: stowage.v1.LifecycleService.ListDamagedFiles:output_type -> stowage.v1.ListDamagedFilesResponse
+	39, // 56: stowage.v1.LifecycleService.GetTask:output_type -> stowage.v1.GetTaskResponse
+	42, // [42:57] is the sub-list for method output_type
+	27, // [27:42] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_stowage_v1_lifecycle_proto_init() }
@@ -2480,7 +2817,7 @@ func file_stowage_v1_lifecycle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stowage_v1_lifecycle_proto_rawDesc), len(file_stowage_v1_lifecycle_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   33,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

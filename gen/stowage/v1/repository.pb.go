@@ -1226,6 +1226,14 @@ var file_stowage_v1_repository_proto_extTypes = []protoimpl.ExtensionInfo{
 		Tag:           "bytes,57072,opt,name=probe_path",
 		Filename:      "stowage/v1/repository.proto",
 	},
+	{
+		ExtendedType:  (*descriptorpb.EnumValueOptions)(nil),
+		ExtensionType: (*bool)(nil),
+		Field:         57073,
+		Name:          "stowage.v1.tags_expire",
+		Tag:           "varint,57073,opt,name=tags_expire",
+		Filename:      "stowage/v1/repository.proto",
+	},
 }
 
 // Extension fields to descriptorpb.EnumValueOptions.
@@ -1242,6 +1250,10 @@ var (
 	//
 	// optional string probe_path = 57072;
 	E_ProbePath = &file_stowage_v1_repository_proto_extTypes[2]
+	// Nearly every version has a tag, so having one does not keep it from retention.
+	//
+	// optional bool tags_expire = 57073;
+	E_TagsExpire = &file_stowage_v1_repository_proto_extTypes[3]
 )
 
 var File_stowage_v1_repository_proto protoreflect.FileDescriptor
@@ -1344,15 +1356,15 @@ const file_stowage_v1_repository_proto_rawDesc = "" +
 	"repository\x12 \n" +
 	"\vdestructive\x18\x02 \x01(\bR\vdestructive\"E\n" +
 	"\x18DeleteRepositoryResponse\x12)\n" +
-	"\x10deleted_versions\x18\x01 \x01(\x03R\x0fdeletedVersions*\xa0\x01\n" +
+	"\x10deleted_versions\x18\x01 \x01(\x03R\x0fdeletedVersions*\xa4\x01\n" +
 	"\x06Format\x12\x16\n" +
 	"\x12FORMAT_UNSPECIFIED\x10\x00\x12&\n" +
 	"\n" +
 	"FORMAT_NPM\x10\x01\x1a\x16\xf2\xee\x1b\b*\x06latest\x82\xef\x1b\x06-/ping\x12!\n" +
 	"\fFORMAT_MAVEN\x10\x02\x1a\x0f\xf2\xee\x1b\v\n" +
-	"\t*SNAPSHOT\x12\x1f\n" +
+	"\t*SNAPSHOT\x12#\n" +
 	"\n" +
-	"FORMAT_OCI\x10\x03\x1a\x0f\xfa\xee\x1b\x03/v2\x82\xef\x1b\x04/v2/\x12\x12\n" +
+	"FORMAT_OCI\x10\x03\x1a\x13\xfa\xee\x1b\x03/v2\x82\xef\x1b\x04/v2/\x88\xef\x1b\x01\x12\x12\n" +
 	"\x0eFORMAT_GENERIC\x10\x04*\x86\x01\n" +
 	"\x0eRepositoryKind\x12\x1f\n" +
 	"\x1bREPOSITORY_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
@@ -1369,7 +1381,9 @@ const file_stowage_v1_repository_proto_rawDesc = "" +
 	"\n" +
 	"fixed_root\x12!.google.protobuf.EnumValueOptions\x18\xef\xbd\x03 \x01(\tR\tfixedRoot:B\n" +
 	"\n" +
-	"probe_path\x12!.google.protobuf.EnumValueOptions\x18\xf0\xbd\x03 \x01(\tR\tprobePathB>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
+	"probe_path\x12!.google.protobuf.EnumValueOptions\x18\xf0\xbd\x03 \x01(\tR\tprobePath:D\n" +
+	"\vtags_expire\x12!.google.protobuf.EnumValueOptions\x18\xf1\xbd\x03 \x01(\bR\n" +
+	"tagsExpireB>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
 
 var (
 	file_stowage_v1_repository_proto_rawDescOnce sync.Once
@@ -1436,21 +1450,22 @@ var file_stowage_v1_repository_proto_depIdxs = []int32{
 	20, // 24: stowage.v1.default_policy:extendee -> google.protobuf.EnumValueOptions
 	20, // 25: stowage.v1.fixed_root:extendee -> google.protobuf.EnumValueOptions
 	20, // 26: stowage.v1.probe_path:extendee -> google.protobuf.EnumValueOptions
-	7,  // 27: stowage.v1.default_policy:type_name -> stowage.v1.RepositoryPolicy
-	8,  // 28: stowage.v1.RepositoryService.CreateRepository:input_type -> stowage.v1.CreateRepositoryRequest
-	10, // 29: stowage.v1.RepositoryService.GetRepository:input_type -> stowage.v1.GetRepositoryRequest
-	12, // 30: stowage.v1.RepositoryService.ListRepositories:input_type -> stowage.v1.ListRepositoriesRequest
-	14, // 31: stowage.v1.RepositoryService.UpdateRepository:input_type -> stowage.v1.UpdateRepositoryRequest
-	16, // 32: stowage.v1.RepositoryService.DeleteRepository:input_type -> stowage.v1.DeleteRepositoryRequest
-	9,  // 33: stowage.v1.RepositoryService.CreateRepository:output_type -> stowage.v1.CreateRepositoryResponse
-	11, // 34: stowage.v1.RepositoryService.GetRepository:output_type -> stowage.v1.GetRepositoryResponse
-	13, // 35: stowage.v1.RepositoryService.ListRepositories:output_type -> stowage.v1.ListRepositoriesResponse
-	15, // 36: stowage.v1.RepositoryService.UpdateRepository:output_type -> stowage.v1.UpdateRepositoryResponse
-	17, // 37: stowage.v1.RepositoryService.DeleteRepository:output_type -> stowage.v1.DeleteRepositoryResponse
-	33, // [33:38] is the sub-list for method output_type
-	28, // [28:33] is the sub-list for method input_type
-	27, // [27:28] is the sub-list for extension type_name
-	24, // [24:27] is the sub-list for extension extendee
+	20, // 27: stowage.v1.tags_expire:extendee -> google.protobuf.EnumValueOptions
+	7,  // 28: stowage.v1.default_policy:type_name -> stowage.v1.RepositoryPolicy
+	8,  // 29: stowage.v1.RepositoryService.CreateRepository:input_type -> stowage.v1.CreateRepositoryRequest
+	10, // 30: stowage.v1.RepositoryService.GetRepository:input_type -> stowage.v1.GetRepositoryRequest
+	12, // 31: stowage.v1.RepositoryService.ListRepositories:input_type -> stowage.v1.ListRepositoriesRequest
+	14, // 32: stowage.v1.RepositoryService.UpdateRepository:input_type -> stowage.v1.UpdateRepositoryRequest
+	16, // 33: stowage.v1.RepositoryService.DeleteRepository:input_type -> stowage.v1.DeleteRepositoryRequest
+	9,  // 34: stowage.v1.RepositoryService.CreateRepository:output_type -> stowage.v1.CreateRepositoryResponse
+	11, // 35: stowage.v1.RepositoryService.GetRepository:output_type -> stowage.v1.GetRepositoryResponse
+	13, // 36: stowage.v1.RepositoryService.ListRepositories:output_type -> stowage.v1.ListRepositoriesResponse
+	15, // 37: stowage.v1.RepositoryService.UpdateRepository:output_type -> stowage.v1.UpdateRepositoryResponse
+	17, // 38: stowage.v1.RepositoryService.DeleteRepository:output_type -> stowage.v1.DeleteRepositoryResponse
+	34, // [34:39] is the sub-list for method output_type
+	29, // [29:34] is the sub-list for method input_type
+	28, // [28:29] is the sub-list for extension type_name
+	24, // [24:28] is the sub-list for extension extendee
 	0,  // [0:24] is the sub-list for field type_name
 }
 
@@ -1467,7 +1482,7 @@ func file_stowage_v1_repository_proto_init() {
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stowage_v1_repository_proto_rawDesc), len(file_stowage_v1_repository_proto_rawDesc)),
 			NumEnums:      2,
 			NumMessages:   16,
-			NumExtensions: 3,
+			NumExtensions: 4,
 			NumServices:   1,
 		},
 		GoTypes:           file_stowage_v1_repository_proto_goTypes,

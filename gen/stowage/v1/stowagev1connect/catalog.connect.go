@@ -226,19 +226,19 @@ type CatalogServiceClient interface {
 	// Moves versions to the trash. One that a remaining version contains is
 	// refused. Needs admin.
 	DeleteVersions(context.Context, *v1.DeleteVersionsRequest) (*v1.DeleteVersionsResponse, error)
-	// Pins versions, which exempts them from retention, or unpins them. Needs
-	// publisher to pin, and admin to unpin.
+	// Pins versions, which exempts them from retention, or unpins them and their
+	// builds. Needs publisher to pin, and admin to unpin.
 	PinVersions(context.Context, *v1.PinVersionsRequest) (*v1.PinVersionsResponse, error)
-	// Removes files of a version for good: they do not go to the trash. An
-	// essential file and the last one are refused. Needs admin.
+	// Moves files of a version to the trash. An essential file is refused, and so is
+	// the last one without `with_version`. Needs admin.
 	DeleteFiles(context.Context, *v1.DeleteFilesRequest) (*v1.DeleteFilesResponse, error)
 	// Lists the files of a package's versions, oldest first. Needs reader.
 	ListFiles(context.Context, *v1.ListFilesRequest) (*v1.ListFilesResponse, error)
-	// Points a tag at a version. Needs publisher.
+	// Points a tag at a version. Its earlier place can be restored. Needs publisher.
 	SetTag(context.Context, *v1.SetTagRequest) (*v1.SetTagResponse, error)
 	// Lists a package's tags in byte order. Needs reader.
 	ListTags(context.Context, *v1.ListTagsRequest) (*v1.ListTagsResponse, error)
-	// Removes a tag and leaves its version. Needs publisher.
+	// Moves a tag to the trash, and leaves its version. Needs publisher.
 	DeleteTag(context.Context, *v1.DeleteTagRequest) (*v1.DeleteTagResponse, error)
 }
 
@@ -298,19 +298,19 @@ type CatalogServiceHandler interface {
 	// Moves versions to the trash. One that a remaining version contains is
 	// refused. Needs admin.
 	DeleteVersions(context.Context, *v1.DeleteVersionsRequest) (*v1.DeleteVersionsResponse, error)
-	// Pins versions, which exempts them from retention, or unpins them. Needs
-	// publisher to pin, and admin to unpin.
+	// Pins versions, which exempts them from retention, or unpins them and their
+	// builds. Needs publisher to pin, and admin to unpin.
 	PinVersions(context.Context, *v1.PinVersionsRequest) (*v1.PinVersionsResponse, error)
-	// Removes files of a version for good: they do not go to the trash. An
-	// essential file and the last one are refused. Needs admin.
+	// Moves files of a version to the trash. An essential file is refused, and so is
+	// the last one without `with_version`. Needs admin.
 	DeleteFiles(context.Context, *v1.DeleteFilesRequest) (*v1.DeleteFilesResponse, error)
 	// Lists the files of a package's versions, oldest first. Needs reader.
 	ListFiles(context.Context, *v1.ListFilesRequest) (*v1.ListFilesResponse, error)
-	// Points a tag at a version. Needs publisher.
+	// Points a tag at a version. Its earlier place can be restored. Needs publisher.
 	SetTag(context.Context, *v1.SetTagRequest) (*v1.SetTagResponse, error)
 	// Lists a package's tags in byte order. Needs reader.
 	ListTags(context.Context, *v1.ListTagsRequest) (*v1.ListTagsResponse, error)
-	// Removes a tag and leaves its version. Needs publisher.
+	// Moves a tag to the trash, and leaves its version. Needs publisher.
 	DeleteTag(context.Context, *v1.DeleteTagRequest) (*v1.DeleteTagResponse, error)
 }
 

@@ -32,6 +32,12 @@ const (
 	// LifecycleServiceRestorePackageProcedure is the procedure name of the LifecycleService's
 	// RestorePackage RPC.
 	LifecycleServiceRestorePackageProcedure = "/stowage.v1.LifecycleService/RestorePackage"
+	// LifecycleServiceRestoreFilesProcedure is the procedure name of the LifecycleService's
+	// RestoreFiles RPC.
+	LifecycleServiceRestoreFilesProcedure = "/stowage.v1.LifecycleService/RestoreFiles"
+	// LifecycleServiceRestoreTagProcedure is the procedure name of the LifecycleService's RestoreTag
+	// RPC.
+	LifecycleServiceRestoreTagProcedure = "/stowage.v1.LifecycleService/RestoreTag"
 	// LifecycleServiceEmptyTrashProcedure is the procedure name of the LifecycleService's EmptyTrash
 	// RPC.
 	LifecycleServiceEmptyTrashProcedure = "/stowage.v1.LifecycleService/EmptyTrash"
@@ -85,6 +91,20 @@ var (
 			Schema:           v1.File_stowage_v1_lifecycle_proto.Services().ByName("LifecycleService").Methods().ByName("RestorePackage"),
 			Procedure:        LifecycleServiceRestorePackageProcedure,
 			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
+	lifecycleServiceRestoreFilesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_stowage_v1_lifecycle_proto.Services().ByName("LifecycleService").Methods().ByName("RestoreFiles"),
+			Procedure:  LifecycleServiceRestoreFilesProcedure,
+		}
+	})
+	lifecycleServiceRestoreTagSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_stowage_v1_lifecycle_proto.Services().ByName("LifecycleService").Methods().ByName("RestoreTag"),
+			Procedure:  LifecycleServiceRestoreTagProcedure,
 		}
 	})
 	lifecycleServiceEmptyTrashSpec = sync.OnceValue(func() connect.Spec {
@@ -172,9 +192,18 @@ type LifecycleServiceClient interface {
 	RestoreRepository(context.Context, *v1.RestoreRepositoryRequest) (*v1.RestoreRepositoryResponse, error)
 	// Restores a package, some of its versions, or a build. A version comes back
 	// with the tags that have not been moved since, with the versions that it
-	// contains, and with those attached to it that were deleted with it. What is
-	// not in the trash stays as it is. Needs admin.
+	// contains, and with those attached to it that were deleted with it. A build
+	// is pinned, and so are versions that are named or restored with `all_versions`.
+	// What is not in the trash stays as it is. Needs admin.
 	RestorePackage(context.Context, *v1.RestorePackageRequest) (*v1.RestorePackageResponse, error)
+	// Restores files of a version, all or none. A name that another file has taken
+	// is refused. A version that went to the trash with its only file comes back too.
+	// Needs admin.
+	RestoreFiles(context.Context, *v1.RestoreFilesRequest) (*v1.RestoreFilesResponse, error)
+	// Points a tag where it was before it was deleted or moved. If that version is in
+	// the trash, it is restored and pinned. The tag's present place can be restored
+	// in turn. Needs admin.
+	RestoreTag(context.Context, *v1.RestoreTagRequest) (*v1.RestoreTagResponse, error)
 	// Purges all that is in a scope's trash now. Needs admin on the scope.
 	EmptyTrash(context.Context, *v1.EmptyTrashRequest) (*v1.EmptyTrashResponse, error)
 	// Returns a repository's retention policy. Needs a granted reader role.
@@ -216,9 +245,18 @@ type LifecycleServiceHandler interface {
 	RestoreRepository(context.Context, *v1.RestoreRepositoryRequest) (*v1.RestoreRepositoryResponse, error)
 	// Restores a package, some of its versions, or a build. A version comes back
 	// with the tags that have not been moved since, with the versions that it
-	// contains, and with those attached to it that were deleted with it. What is
-	// not in the trash stays as it is. Needs admin.
+	// contains, and with those attached to it that were deleted with it. A build
+	// is pinned, and so are versions that are named or restored with `all_versions`.
+	// What is not in the trash stays as it is. Needs admin.
 	RestorePackage(context.Context, *v1.RestorePackageRequest) (*v1.RestorePackageResponse, error)
+	// Restores files of a version, all or none. A name that another file has taken
+	// is refused. A version that went to the trash with its only file comes back too.
+	// Needs admin.
+	RestoreFiles(context.Context, *v1.RestoreFilesRequest) (*v1.RestoreFilesResponse, error)
+	// Points a tag where it was before it was deleted or moved. If that version is in
+	// the trash, it is restored and pinned. The tag's present place can be restored
+	// in turn. Needs admin.
+	RestoreTag(context.Context, *v1.RestoreTagRequest) (*v1.RestoreTagResponse, error)
 	// Purges all that is in a scope's trash now. Needs admin on the scope.
 	EmptyTrash(context.Context, *v1.EmptyTrashRequest) (*v1.EmptyTrashResponse, error)
 	// Returns a repository's retention policy. Needs a granted reader role.
@@ -254,6 +292,8 @@ func RegisterLifecycleServiceHandler(server *connect.Server, svc LifecycleServic
 		connect.Method{Spec: lifecycleServiceListTrashSpec(), Handler: adapter.listTrash},
 		connect.Method{Spec: lifecycleServiceRestoreRepositorySpec(), Handler: adapter.restoreRepository},
 		connect.Method{Spec: lifecycleServiceRestorePackageSpec(), Handler: adapter.restorePackage},
+		connect.Method{Spec: lifecycleServiceRestoreFilesSpec(), Handler: adapter.restoreFiles},
+		connect.Method{Spec: lifecycleServiceRestoreTagSpec(), Handler: adapter.restoreTag},
 		connect.Method{Spec: lifecycleServiceEmptyTrashSpec(), Handler: adapter.emptyTrash},
 		connect.Method{Spec: lifecycleServiceGetRetentionSpec(), Handler: adapter.getRetention},
 		connect.Method{Spec: lifecycleServiceSetRetentionSpec(), Handler: adapter.setRetention},
@@ -280,6 +320,14 @@ func (UnimplementedLifecycleServiceHandler) RestoreRepository(context.Context, *
 
 func (UnimplementedLifecycleServiceHandler) RestorePackage(context.Context, *v1.RestorePackageRequest) (*v1.RestorePackageResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.LifecycleService.RestorePackage is not implemented")
+}
+
+func (UnimplementedLifecycleServiceHandler) RestoreFiles(context.Context, *v1.RestoreFilesRequest) (*v1.RestoreFilesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.LifecycleService.RestoreFiles is not implemented")
+}
+
+func (UnimplementedLifecycleServiceHandler) RestoreTag(context.Context, *v1.RestoreTagRequest) (*v1.RestoreTagResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.LifecycleService.RestoreTag is not implemented")
 }
 
 func (UnimplementedLifecycleServiceHandler) EmptyTrash(context.Context, *v1.EmptyTrashRequest) (*v1.EmptyTrashResponse, error) {
@@ -345,6 +393,22 @@ func (c *lifecycleServiceClient) RestoreRepository(ctx context.Context, req *v1.
 func (c *lifecycleServiceClient) RestorePackage(ctx context.Context, req *v1.RestorePackageRequest) (*v1.RestorePackageResponse, error) {
 	var res v1.RestorePackageResponse
 	if err := c.client.CallUnary(ctx, lifecycleServiceRestorePackageSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *lifecycleServiceClient) RestoreFiles(ctx context.Context, req *v1.RestoreFilesRequest) (*v1.RestoreFilesResponse, error) {
+	var res v1.RestoreFilesResponse
+	if err := c.client.CallUnary(ctx, lifecycleServiceRestoreFilesSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *lifecycleServiceClient) RestoreTag(ctx context.Context, req *v1.RestoreTagRequest) (*v1.RestoreTagResponse, error) {
+	var res v1.RestoreTagResponse
+	if err := c.client.CallUnary(ctx, lifecycleServiceRestoreTagSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -462,6 +526,30 @@ func (h lifecycleServiceHandler) restorePackage(ctx context.Context, _ connect.S
 		return err
 	}
 	res, err := h.svc.RestorePackage(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h lifecycleServiceHandler) restoreFiles(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RestoreFilesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RestoreFiles(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h lifecycleServiceHandler) restoreTag(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RestoreTagRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RestoreTag(ctx, &req)
 	if err != nil {
 		return err
 	}
