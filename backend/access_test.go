@@ -49,6 +49,7 @@ var allowed = map[string]int{
 
 	"OpenFile": fromReader, "ReadBlob": fromReader, "MountBlob": fromPublisher, "DeleteBlob": fromAdmin,
 
+	"ConfirmFile": fromPublisher, "CompleteVersions": fromPublisher,
 	"PublishVersion": fromPublisher, "GetPackage": fromReader, "ListPackages": fromReader, "StreamPackage": fromReader,
 	"SetPackageProperties": fromPublisher, "DeletePackage": fromAdmin, "GetVersion": fromReader, "ListVersions": fromReader,
 	"DeprecateVersions": fromPublisher, "DeleteVersions": fromAdmin, "ListFiles": fromReader,

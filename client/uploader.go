@@ -96,6 +96,7 @@ func (u *uploader) sessionIsUnfit(err error) bool {
 func (u *uploader) findMember(ctx context.Context, refusal error) error {
 	resolved, err := u.client.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{
 		Repository: u.repository, Package: u.commit.GetPublication().GetPackage(), ForWriting: true,
+		Version: u.commit.GetPublication().GetVersion().GetName(),
 	})
 	if err != nil {
 		return err

@@ -18,9 +18,13 @@ import (
 
 // Storage is a scope's storage counters, or a change to them.
 type Storage struct {
-	Versions int64
-	Bytes    int64
+	Versions      int64
+	Bytes         int64
+	MetadataBytes int64
 }
+
+// Charged is what a quota counts.
+func (s Storage) Charged() int64 { return s.Bytes + s.MetadataBytes }
 
 // Traffic is a scope's traffic counters, or an addition to them.
 type Traffic struct {
@@ -43,6 +47,12 @@ type Usage struct {
 type Movement struct {
 	Repository Storage
 	Namespace  Storage
+}
+
+// AddMetadata counts metadata, which no two repositories share.
+func (m *Movement) AddMetadata(bytes int64) {
+	m.Repository.MetadataBytes += bytes
+	m.Namespace.MetadataBytes += bytes
 }
 
 // CreateScope gives a new namespace or repository its statistics row.
@@ -68,10 +78,10 @@ func Record(ctx context.Context, tx *db.Tx, repository Scope, moved Movement, no
 	if err := journal(ctx, tx, NamespaceScope(repository.Namespace), moved.Namespace, now); err != nil {
 		return err
 	}
-	if moved.Namespace.Bytes <= 0 {
+	if moved.Namespace.Charged() <= 0 {
 		return nil
 	}
-	return enforceQuota(ctx, tx, repository.Namespace, moved.Namespace.Bytes)
+	return enforceQuota(ctx, tx, repository.Namespace, moved.Namespace.Charged())
 }
 
 func journal(ctx context.Context, tx *db.Tx, scope Scope, moved Storage, now time.Time) error {
@@ -79,7 +89,8 @@ func journal(ctx context.Context, tx *db.Tx, scope Scope, moved Storage, now tim
 		return nil
 	}
 	return tx.AppendJournal(ctx, query.AppendJournalParams{
-		NamespaceID: scope.Namespace, ScopeID: scope.ID, Versions: moved.Versions, Bytes: moved.Bytes, At: now,
+		NamespaceID: scope.Namespace, ScopeID: scope.ID, At: now,
+		Versions: moved.Versions, Bytes: moved.Bytes, MetadataBytes: moved.MetadataBytes,
 	})
 }
 
@@ -89,5 +100,5 @@ func Read(ctx context.Context, q *query.Queries, scope Scope) (Usage, error) {
 	if err != nil {
 		return Usage{}, fmt.Errorf("read usage: %w", err)
 	}
-	return Usage{Storage{row.Versions, row.Bytes}, Traffic{row.Downloads, row.EgressBytes}}, nil
+	return Usage{Storage{row.Versions, row.Bytes, row.MetadataBytes}, Traffic{row.Downloads, row.EgressBytes}}, nil
 }

@@ -68,6 +68,14 @@ func (l *Ledger) Granted(repository Scope, traffic Traffic, version VersionKey) 
 	}
 }
 
+// Used counts a read of a version whose traffic has been counted already.
+func (l *Ledger) Used(version VersionKey, downloads int64) {
+	now := l.clock.Now()
+	l.meter.mu.Lock()
+	defer l.meter.mu.Unlock()
+	l.meter.addUse(version, use{now, downloads})
+}
+
 // Journaled notes that a transaction has committed a movement.
 func (l *Ledger) Journaled(repository Scope) {
 	l.meter.mu.Lock()

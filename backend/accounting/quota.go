@@ -39,10 +39,10 @@ func enforceQuota(ctx context.Context, tx *db.Tx, namespaceID uuid.UUID, adding 
 		return err
 	}
 	usage, err := Read(ctx, tx.Queries, NamespaceScope(namespaceID))
-	if err != nil || usage.Bytes <= *namespace.QuotaBytes {
+	if err != nil || usage.Charged() <= *namespace.QuotaBytes {
 		return err
 	}
-	return &overQuota{namespaceID, namespace.Name, usage.Bytes - adding, adding, *namespace.QuotaBytes}
+	return &overQuota{namespaceID, namespace.Name, usage.Charged() - adding, adding, *namespace.QuotaBytes}
 }
 
 // ExplainRefusal turns Record's quota refusal into the caller's error, and

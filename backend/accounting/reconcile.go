@@ -45,7 +45,7 @@ func (l *Ledger) Reconcile(ctx context.Context, namespace uuid.UUID) (drift Stor
 		}
 		for _, one := range corrections {
 			drift.Versions += max(one.Versions, -one.Versions)
-			drift.Bytes += max(one.Bytes, -one.Bytes)
+			drift.Bytes += max(one.Bytes, -one.Bytes) + max(one.MetadataBytes, -one.MetadataBytes)
 		}
 		return tx.StampReconciliation(ctx, query.StampReconciliationParams{
 			NamespaceID: namespace, Now: now, DriftVersions: drift.Versions, DriftBytes: drift.Bytes,
@@ -58,7 +58,7 @@ func (l *Ledger) Reconcile(ctx context.Context, namespace uuid.UUID) (drift Stor
 		scope := Scope{namespace, one.ScopeID}
 		l.Journaled(scope)
 		l.log.ErrorContext(ctx, "a usage counter was wrong and is corrected; only a bug or a manual edit causes that",
-			"scope", scope.Member(), "versions", one.Versions, "bytes", one.Bytes)
+			"scope", scope.Member(), "versions", one.Versions, "bytes", one.Bytes, "metadata_bytes", one.MetadataBytes)
 	}
 	return drift, nil
 }

@@ -57,11 +57,14 @@ func (ch *change) giveToExpecting(ctx context.Context, file resolvedFile) error 
 	if err != nil || len(versions) == 0 {
 		return cmp.Or(err, ch.lease(ctx, files))
 	}
-	return ch.relink(ctx, referencesOf(files), func() (err error) {
-		for _, id := range versions {
-			err = cmp.Or(err, ch.putFiles(ctx, &id, files))
+	return ch.relink(ctx, referencesOf(files), func() error {
+		for _, version := range versions {
+			ch.moved.AddMetadata(-int64(version.ReplacedMetadataBytes))
+			if err := ch.putFiles(ctx, &version.ID, files); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 }
 

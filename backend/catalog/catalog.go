@@ -31,6 +31,8 @@ const (
 type Config struct {
 	// MaxVersions bounds the versions of one package, the trash included.
 	MaxVersions int32
+	// MaxIndexBytes bounds what they put into one document, in a format that has such an index.
+	MaxIndexBytes int64
 }
 
 // Catalog is safe for concurrent use, from several processes too.

@@ -85,7 +85,8 @@ func anyPackage(ctx context.Context, ch *change, name string) (err error) {
 	if err != nil || ch.pkg.DeletedAt == nil {
 		return err
 	}
-	ch.pkg.Properties = []byte("{}")
+	ch.resizeProperties(len(noProperties))
+	ch.pkg.Properties = []byte(noProperties)
 	return ch.reopen(ctx)
 }
 

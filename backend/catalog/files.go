@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
@@ -25,6 +26,11 @@ type File struct {
 // Sums returns the blob's known checksums.
 func (f *File) Sums() checksum.Sums {
 	return checksum.Sums{checksum.SHA256: f.SHA256, checksum.SHA512: f.SHA512, checksum.SHA1: f.SHA1, checksum.MD5: f.MD5}
+}
+
+// VersionKey identifies the version of a file that is no lease.
+func (f *File) VersionKey() accounting.VersionKey {
+	return accounting.VersionKey{Namespace: f.NamespaceID, Package: f.PackageID, Version: *f.VersionID}
 }
 
 // Found is a file that is ready to be read. Values are shared: do not change them.

@@ -16,6 +16,7 @@ import (
 const (
 	maxPropertiesBytes = 256 << 10
 	maxQueryBytes      = 1 << 10
+	noProperties       = "{}"
 )
 
 // Package finds a live package. The result is shared: do not change it.
@@ -58,7 +59,7 @@ type Properties map[string]string
 
 // PropertiesOf decodes a package's properties.
 func PropertiesOf(pkg *query.Package) (Properties, error) {
-	if len(pkg.Properties) <= len("{}") {
+	if len(pkg.Properties) <= len(noProperties) {
 		return Properties{}, nil
 	}
 	var properties Properties
@@ -85,8 +86,17 @@ func (c *Catalog) SetProperties(ctx context.Context, repo *Repository, pkg strin
 		if err := cmp.Or(err, names.CheckSize("the text of a package's properties", len(encoded), maxPropertiesBytes)); err != nil {
 			return err
 		}
-		return ch.tx.SetPackageProperties(ctx, query.SetPackagePropertiesParams{NamespaceID: repo.NamespaceID, ID: ch.pkg.ID, Properties: encoded})
+		stored, err := ch.tx.SetPackageProperties(ctx, query.SetPackagePropertiesParams{
+			NamespaceID: repo.NamespaceID, ID: ch.pkg.ID, Properties: encoded,
+		})
+		ch.resizeProperties(int(stored))
+		return err
 	})
+}
+
+// resizeProperties counts the change from the properties that the package was locked with.
+func (ch *change) resizeProperties(bytes int) {
+	ch.moved.AddMetadata(int64(bytes - len(ch.pkg.Properties)))
 }
 
 // DeletePackage moves a package to the trash, and returns how many versions

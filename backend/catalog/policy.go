@@ -53,6 +53,13 @@ func (p Policy) Proto() *v1.RepositoryPolicy {
 	}
 }
 
+// LimitsVersions reports whether the policy can refuse a version.
+func (p Policy) LimitsVersions() bool { return len(p.AllowedVersions)+len(p.DeniedVersions) > 0 }
+
+func (p Policy) admitsTheSame(other Policy) bool {
+	return slices.Equal(p.AllowedVersions, other.AllowedVersions) && slices.Equal(p.DeniedVersions, other.DeniedVersions)
+}
+
 // defaultPolicy reads the option on the format's enum value.
 func defaultPolicy(format v1.Format) (Policy, error) {
 	if _, known := v1.Format_name[int32(format)]; !known || format == v1.Format_FORMAT_UNSPECIFIED {
@@ -73,13 +80,22 @@ func (r *Repository) ProbePath() string { return formatOption[string](r.Format, 
 
 func (r *Repository) tagsExpire() bool { return formatOption[bool](r.Format, v1.E_TagsExpire) }
 
+func (r *Repository) hasSingleIndex() bool {
+	return r.Kind == KindHosted && formatOption[bool](r.Format, v1.E_SingleIndex)
+}
+
+func (r *Repository) checksumsFollow() bool {
+	return r.Kind == KindHosted && formatOption[bool](r.Format, v1.E_ChecksumsFollow)
+}
+
 func (r *Repository) mayOverwrite(version string) bool {
 	_, mutable := names.FirstMatch(r.Policy.MutableVersions, version)
 	// A cache takes a file only when it lacks it, and must not wait for a purge.
 	return mutable || r.Kind == KindRemote
 }
 
-func (r *Repository) checkVersionAllowed(version string) error {
+// CheckVersionAllowed refuses a version that may not be published.
+func (r *Repository) CheckVersionAllowed(version string) error {
 	if pattern, denied := names.FirstMatch(r.Policy.DeniedVersions, version); denied {
 		return fault.New(fault.PolicyViolation,
 			"version %s is refused by the policy of %s: denied_versions has %q", version, r.Name, pattern)

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -30,6 +31,8 @@ type Publication struct {
 	Files   []FileSpec
 	Tags    []string
 	Links   []Link
+	// Condition is nil for none.
+	Condition *v1.Condition
 }
 
 // VersionSpec describes a version to create.
@@ -43,6 +46,18 @@ type VersionSpec struct {
 	Publisher   string
 	// PublishedAt is zero for now.
 	PublishedAt time.Time
+	Prerelease  bool
+	// UnindexedBytes is how much of the metadata the package's index leaves out.
+	UnindexedBytes int64
+}
+
+// bytes is the SQL function version_bytes.
+func (v *VersionSpec) bytes() int64 {
+	return int64(len(v.Metadata) + len(v.Description) + len(v.Deprecation) + len(strings.Join(v.Keywords, "")))
+}
+
+func (v *VersionSpec) indexBytes() int64 {
+	return int64(len(v.Metadata)+len(v.Deprecation)) - v.UnindexedBytes
 }
 
 // FileSpec describes a file whose bytes are either Staged or, by Digest, held by
@@ -58,6 +73,8 @@ type FileSpec struct {
 	CountsAsDownload bool
 	OutlivesVersion  bool
 	Essential        bool
+	// Unverified says that the bytes came with no checksum.
+	Unverified bool
 	// These two are for what a remote repository caches.
 	IsDocument bool
 	ModifiedAt *time.Time
@@ -92,14 +109,15 @@ func (p *Publication) Check() error {
 	if len(p.Files) == 0 {
 		return fault.New(fault.InvalidArgument, "a publication needs at least one file")
 	}
-	if p.Version == nil && len(p.Tags)+len(p.Links) > 0 {
-		return fault.New(fault.InvalidArgument, "tags and links need a version")
+	if p.Version == nil && (len(p.Tags)+len(p.Links) > 0 || p.Condition != nil) {
+		return fault.New(fault.InvalidArgument, "tags, links and a condition need a version")
 	}
 	err := cmp.Or(
 		names.CheckEntry("package", p.Package),
 		names.CheckSize("the list of files", len(p.Files), maxItems),
 		names.CheckSize("the list of tags", len(p.Tags), maxItems),
 		names.CheckSize("the list of links", len(p.Links), maxItems),
+		names.CheckOptionalEntry("tag", p.Condition.GetTag()),
 		p.Version.check())
 	seen := map[string]bool{}
 	for _, file := range p.Files {
@@ -124,6 +142,9 @@ func (p *Publication) Check() error {
 func (v *VersionSpec) check() error {
 	if v == nil {
 		return nil
+	}
+	if v.UnindexedBytes < 0 || v.UnindexedBytes > int64(len(v.Metadata)) {
+		return fault.New(fault.InvalidArgument, "unindexed_bytes must be from 0 to the size of the metadata")
 	}
 	err := cmp.Or(
 		names.CheckEntry("version", v.Name),

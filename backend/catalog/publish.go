@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/stowage-registry/stowage/backend/audit"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
@@ -22,9 +24,12 @@ func (c *Catalog) Publish(ctx context.Context, repo *Repository, p Publication) 
 	}
 	err = c.changePackage(ctx, repo, p.Package, anyPackage, func(ch *change) error {
 		if p.Version != nil {
-			if err := ch.repo.checkVersionAllowed(p.Version.Name); err != nil {
+			if err := ch.repo.CheckVersionAllowed(p.Version.Name); err != nil {
 				return err
 			}
+		}
+		if err := ch.checkPublicationsCondition(ctx, p); err != nil {
+			return err
 		}
 		specs, err := ch.withHeldExpectations(ctx, p)
 		if err != nil {
@@ -99,6 +104,9 @@ func (ch *change) createVersion(ctx context.Context, p Publication, files []reso
 			"package %s has %d versions, which is the limit max_package_versions", p.Package, ch.pkg.VersionCount)
 	}
 	spec := p.Version
+	if err := ch.checkIndexFits(spec.indexBytes()); err != nil {
+		return 0, err
+	}
 	publishedAt, pushedAt := cmp.Or(spec.PublishedAt, ch.now), ch.now
 	if ch.repo.Kind == KindHosted {
 		pushedAt = publishedAt // An import is as old as its original.
@@ -108,6 +116,7 @@ func (ch *change) createVersion(ctx context.Context, p Publication, files []reso
 		Name: spec.Name, Alias: spec.Alias, SortKey: db.NotNull(spec.SortKey), Metadata: db.NotNull(spec.Metadata),
 		Description: spec.Description, Keywords: db.NotNull(spec.Keywords), Deprecation: spec.Deprecation,
 		Publisher: spec.Publisher, PublishedAt: publishedAt, PushedAt: pushedAt,
+		Prerelease: spec.Prerelease, IndexBytes: spec.indexBytes(),
 		SearchText: strings.Join(append([]string{p.Package, spec.Description}, spec.Keywords...), " "),
 	})
 	if err != nil {
@@ -115,6 +124,7 @@ func (ch *change) createVersion(ctx context.Context, p Publication, files []reso
 	}
 	ch.moved.Repository.Versions++
 	ch.moved.Namespace.Versions++
+	ch.moved.AddMetadata(spec.bytes())
 
 	if err := ch.addLinks(ctx, id, p.Links); err != nil {
 		return 0, err
@@ -123,6 +133,17 @@ func (ch *change) createVersion(ctx context.Context, p Publication, files []reso
 		return 0, err
 	}
 	return id, ch.attach(ctx, id, files, files, nil)
+}
+
+// checkIndexFits refuses growth that would make the package's index too large to serve.
+func (ch *change) checkIndexFits(growth int64) error {
+	size := ch.pkg.IndexBytes + growth
+	if growth <= 0 || size <= ch.config.MaxIndexBytes || !ch.repo.hasSingleIndex() {
+		return nil
+	}
+	return fault.New(fault.LimitExceeded,
+		"the index of %s would grow to %s with its trash, past the limit max_package_index_size, %s: delete and purge some versions",
+		ch.pkg.Name, humanize.IBytes(uint64(size)), humanize.IBytes(uint64(ch.config.MaxIndexBytes)))
 }
 
 func (ch *change) addLinks(ctx context.Context, versionID int64, links []Link) error {
@@ -150,7 +171,13 @@ func describeFiles(version string, files []resolvedFile) string {
 // extendVersion adds files to a version that exists, live or in the trash.
 func (ch *change) extendVersion(ctx context.Context, version query.GetVersionStateRow, spec *VersionSpec, files []resolvedFile) error {
 	mutable, trashed := ch.repo.mayOverwrite(spec.Name), version.DeletedAt != nil
+	keepsItsFiles := trashed && !mutable
 	if trashed {
+		withdrawn, err := ch.freeWithdrawn(ctx, version.ID)
+		if err != nil {
+			return err
+		}
+		keepsItsFiles = keepsItsFiles && !withdrawn
 		if err := ch.revive(ctx, version, mutable); err != nil {
 			return err
 		}
@@ -172,17 +199,18 @@ func (ch *change) extendVersion(ctx context.Context, version query.GetVersionSta
 		switch {
 		case same && !old.Hidden && !mutable:
 			continue
-		case !same && !mutable && trashed:
+		case !same && keepsItsFiles:
 			return fault.New(fault.VersionConflict,
 				"%s %s was deleted, and can take other content only after it is purged from the trash", ch.pkg.Name, spec.Name)
 		case !same && !mutable && exists:
 			return fault.New(fault.VersionConflict,
 				"%s %s is already published with other content in %s, and cannot be overwritten", ch.pkg.Name, spec.Name, file.Name)
 		case !same && old.Hidden:
-			inTheWay = append(inTheWay, old.ID) // It stays in the trash.
+			inTheWay, old.MetadataBytes = append(inTheWay, old.ID), 0 // It stays in the trash.
 		case !same && exists:
 			displaced = append(displaced, old.SHA256)
 		}
+		ch.moved.AddMetadata(-int64(old.MetadataBytes))
 		changed = append(changed, file)
 	}
 	if err := ch.freeNames(ctx, inTheWay); err != nil {
@@ -191,6 +219,7 @@ func (ch *change) extendVersion(ctx context.Context, version query.GetVersionSta
 	if alias := cmp.Or(version.Alias, spec.Alias); trashed || len(changed) > 0 || alias != version.Alias {
 		err := ch.tx.ReviseVersion(ctx, query.ReviseVersionParams{
 			NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, ID: version.ID, Alias: alias, Revision: ch.pkg.Revision, Now: ch.now,
+			DropsFiles: !keepsItsFiles,
 		})
 		action := audit.VersionUpdate
 		if trashed {
@@ -260,6 +289,7 @@ func (ch *change) putFiles(ctx context.Context, versionID *int64, files []resolv
 	}
 	params := query.PutFilesParams{
 		NamespaceID: ch.pkg.NamespaceID, RepositoryID: ch.repo.ID, PackageID: ch.pkg.ID, VersionID: versionID, Now: ch.now,
+		Uploader: audit.Actor(ctx),
 	}
 	for _, file := range files {
 		params.Names = append(params.Names, file.Name)
@@ -270,6 +300,10 @@ func (ch *change) putFiles(ctx context.Context, versionID *int64, files []resolv
 		params.CountsAsDownload = append(params.CountsAsDownload, file.CountsAsDownload)
 		params.OutlivesVersion = append(params.OutlivesVersion, file.OutlivesVersion)
 		params.Essential = append(params.Essential, file.Essential)
+		params.Unconfirmed = append(params.Unconfirmed, file.Unverified && ch.repo.checksumsFollow())
+		if versionID != nil {
+			ch.moved.AddMetadata(int64(len(file.Metadata)))
+		}
 	}
 	return ch.tx.PutFiles(ctx, params)
 }

@@ -160,15 +160,19 @@ func (ch *change) purge(ctx context.Context, cutoff time.Time) (purged Purged, e
 	if purged.Files, err = ch.detach(ctx, files); err != nil {
 		return purged, err
 	}
-	if purged.Versions, err = ch.tx.PurgeVersions(ctx, query.PurgeVersionsParams{NamespaceID: namespace, PackageID: pkg, IDs: versions}); err != nil {
+	removed, err := ch.tx.PurgeVersions(ctx, query.PurgeVersionsParams{NamespaceID: namespace, PackageID: pkg, IDs: versions})
+	if err != nil {
 		return purged, err
 	}
+	purged.Versions = removed.Versions
+	ch.moved.AddMetadata(-removed.MetadataBytes)
 	ch.moved.Namespace.Versions -= purged.Versions
 	purged.Bytes = -ch.moved.Namespace.Bytes
 
 	switch _, err = ch.tx.PurgeEmptyPackage(ctx, query.PurgeEmptyPackageParams{NamespaceID: namespace, ID: pkg, Everything: everything}); {
 	case err == nil:
 		purged.Packages++
+		ch.resizeProperties(len(noProperties))
 	case db.NoRows(err) && everything:
 		err = ch.tx.BeginPackagePurge(ctx, query.BeginPackagePurgeParams{NamespaceID: namespace, ID: pkg})
 	case db.NoRows(err):
@@ -204,7 +208,9 @@ func (ch *change) detach(ctx context.Context, files []query.FilesHeldByVersionsR
 		ids[i], references[i] = file.ID, reference{sha256: file.SHA256}
 	}
 	err = ch.relink(ctx, references, func() error {
-		removed, err = ch.tx.DeleteFiles(ctx, query.DeleteFilesParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: ids})
+		gone, err := ch.tx.DeleteFiles(ctx, query.DeleteFilesParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: ids})
+		removed = gone.Files
+		ch.moved.AddMetadata(-gone.MetadataBytes)
 		return err
 	})
 	return removed, err

@@ -146,6 +146,9 @@ func (ch *change) restoreVersions(ctx context.Context, wanted []string) error {
 			if err := ch.pin(ctx, ids, true); err != nil {
 				return err
 			}
+			if err := ch.confirmFiles(ctx, ids, nil); err != nil {
+				return err
+			}
 		}
 		wanted, err = ch.tx.CompanionsOfVersions(ctx, query.CompanionsOfVersionsParams{
 			NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: ids, Contains: int32(linkContains), Expects: int32(linkExpects),

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
 // FileSet names files of one version.
@@ -36,6 +37,7 @@ func (s FileSet) checked() (FileSet, error) {
 type FileDeletion struct {
 	FileSet
 	WithVersion bool
+	Condition   *v1.Condition
 }
 
 // DeleteFiles moves files to the trash, all or none, and returns how many.
@@ -54,6 +56,9 @@ func (c *Catalog) DeleteFiles(ctx context.Context, repo *Repository, deletion Fi
 			file, exists := held[name]
 			if !exists {
 				return fault.New(fault.NotFound, "file %q not found in %s", name, label)
+			}
+			if err := checkCondition(deletion.Condition, name, file.SHA256); err != nil {
+				return err
 			}
 			if file.Essential {
 				return fault.New(fault.InUse, "%s cannot do without %s: delete the version instead", label, name)
@@ -94,6 +99,9 @@ func (ch *change) shownFiles(ctx context.Context, versionID int64) (map[string]q
 
 func (ch *change) trashFiles(ctx context.Context, versionID int64, ids []int64, files FileSet) error {
 	if err := ch.freeNames(ctx, ids); err != nil {
+		return err
+	}
+	if err := ch.setComplete(ctx, []int64{versionID}, false); err != nil {
 		return err
 	}
 	if err := ch.markChanged(ctx, versionID); err != nil {

@@ -43,7 +43,15 @@ func (c *Catalog) Deprecate(ctx context.Context, repo *Repository, pkg string, d
 		for _, one := range deprecations {
 			params.IDs, params.Messages = append(params.IDs, found[one.Version].ID), append(params.Messages, one.Message)
 		}
-		return cmp.Or(ch.tx.DeprecateVersions(ctx, params), ch.audit(ctx, audit.VersionDeprecate, fmt.Sprintf("%q", deprecations)))
+		grown, err := ch.tx.DeprecateVersions(ctx, params)
+		if err != nil {
+			return err
+		}
+		ch.moved.AddMetadata(grown.MetadataBytes)
+		if err := ch.checkIndexFits(grown.IndexBytes); err != nil {
+			return err
+		}
+		return ch.audit(ctx, audit.VersionDeprecate, fmt.Sprintf("%q", deprecations))
 	})
 }
 

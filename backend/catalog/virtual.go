@@ -35,6 +35,13 @@ type Member struct {
 	ReservedNames  []string
 }
 
+func (m Member) sharesPublishes(other Member) bool { return m.TakesPublishes && other.TakesPublishes }
+
+// TakesPublishes reports whether any member does.
+func (v *Virtual) TakesPublishes() bool {
+	return slices.ContainsFunc(v.Members, func(member Member) bool { return member.TakesPublishes })
+}
+
 // Proto returns the settings as the API shows them.
 func (v *Virtual) Proto() *v1.VirtualSettings {
 	return v.message(func(member Member) string { return member.Name.String() })
@@ -99,8 +106,12 @@ func (v *Virtual) checkMember(member Member, format v1.Format) error {
 		problem = "is listed twice"
 	case member.TakesPublishes && member.Kind != KindHosted:
 		problem = "cannot take publishes, since it is not hosted"
-	case member.TakesPublishes && slices.ContainsFunc(v.Members, func(other Member) bool { return other.TakesPublishes }):
-		problem = "cannot take publishes, since another does"
+	case slices.ContainsFunc(v.Members, member.sharesPublishes) && !formatOption[bool](format, v1.E_VersionInPath):
+		problem = "cannot take publishes, since another does, and in this format an upload does not name its version first"
+	case slices.ContainsFunc(v.Members, func(other Member) bool {
+		return member.sharesPublishes(other) && member.Policy.admitsTheSame(other.Policy)
+	}):
+		problem = "would get no publishes, since another takes the same versions: give each its own, such as releases and snapshots"
 	case member.Trusted && member.Kind != KindRemote:
 		problem = "cannot be trusted, since that is for remote members"
 	default:

@@ -99,7 +99,7 @@ func (s *Service) count(request Request, file *catalog.Found, sent *span) {
 	var version accounting.VersionKey
 	named := request.File.Digest.IsZero()
 	if named {
-		version = accounting.VersionKey{Namespace: file.NamespaceID, Package: file.PackageID, Version: *file.VersionID}
+		version = file.VersionKey()
 	}
 	if sent != nil {
 		traffic.EgressBytes = sent.length

@@ -38,6 +38,7 @@ const (
 	ObjectMissing      = v1.ErrorReason_ERROR_REASON_OBJECT_MISSING
 	NotHosted          = v1.ErrorReason_ERROR_REASON_NOT_HOSTED
 	UpstreamInvalid    = v1.ErrorReason_ERROR_REASON_UPSTREAM_INVALID
+	ConditionFailed    = v1.ErrorReason_ERROR_REASON_CONDITION_FAILED
 )
 
 // Error is a refusal or a failure with a message that is safe to show.

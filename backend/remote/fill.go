@@ -61,6 +61,7 @@ func (s *Service) board(ctx context.Context, request *Request) *flight {
 			remember = min(briefMemory, request.Repository.Remote.Settings.GetMetadataTtl().AsDuration())
 		}
 		s.flights.end(key, f, remember)
+		close(f.ended)
 		f.update(func(p *progress) { p.stage, p.err = landed, err })
 	})
 	return f

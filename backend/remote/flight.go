@@ -47,6 +47,8 @@ type flight struct {
 	started time.Time
 	// body is set before the stage arriving.
 	body *spoolFile
+	// ended is closed once nothing more will be stored.
+	ended chan struct{}
 
 	mu      sync.Mutex
 	state   progress
@@ -151,7 +153,7 @@ func (t *flights) join(key flightKey) (_ *flight, first bool) {
 	defer t.mu.Unlock()
 	f := t.byKey[key]
 	if f == nil {
-		t.byKey[key] = &flight{started: t.clock.Now(), changed: make(chan struct{}), users: 3}
+		t.byKey[key] = &flight{started: t.clock.Now(), ended: make(chan struct{}), changed: make(chan struct{}), users: 3}
 		return t.byKey[key], true
 	}
 	f.mu.Lock()

@@ -18,8 +18,24 @@ type Route struct {
 	Sources []*catalog.Repository
 	// Hidden says that a source was left out because the caller cannot read it.
 	Hidden bool
-	// Publish is nil when nothing takes writes.
-	Publish *catalog.Repository
+	// Publish has the repositories that take writes.
+	Publish []*catalog.Repository
+}
+
+// PublishFor returns the one that takes a version. If none admits it, the first is
+// left to say why.
+func (r Route) PublishFor(version string) []*catalog.Repository {
+	if version == "" || len(r.Publish) < 2 {
+		return r.Publish
+	}
+	for _, mustLimit := range []bool{true, false} {
+		for _, target := range r.Publish {
+			if target.Policy.LimitsVersions() == mustLimit && target.CheckVersionAllowed(version) == nil {
+				return []*catalog.Repository{target}
+			}
+		}
+	}
+	return r.Publish[:1]
 }
 
 // matchAny ignores case, since some upstreams and file systems do.
@@ -68,7 +84,7 @@ func (c claim) admits(member catalog.Member) bool {
 func (s *Service) Route(ctx context.Context, repo *catalog.Repository, packages []string, canRead func(*catalog.Repository) bool) (route Route, err error) {
 	switch repo.Kind {
 	case catalog.KindHosted:
-		return Route{Sources: []*catalog.Repository{repo}, Publish: repo}, nil
+		return Route{Sources: []*catalog.Repository{repo}, Publish: []*catalog.Repository{repo}}, nil
 	case catalog.KindRemote:
 		return Route{Sources: []*catalog.Repository{repo}}, nil
 	}
@@ -77,7 +93,7 @@ func (s *Service) Route(ctx context.Context, repo *catalog.Repository, packages 
 		return route, err
 	}
 	claim := claimOn(repo.Virtual, packages, func(name string) bool { return slices.Contains(held, name) })
-	route.Publish = publishTarget(repo.Virtual, claim)
+	route.Publish = publishTargets(repo.Virtual, claim)
 	for _, member := range repo.Virtual.Members {
 		if !claim.admits(member) {
 			continue
@@ -99,17 +115,25 @@ func (s *Service) Route(ctx context.Context, repo *catalog.Repository, packages 
 	return route, nil
 }
 
-// publishTarget sends a reserved name to its own member, since no other would serve it.
-func publishTarget(virtual *catalog.Virtual, claim claim) (target *catalog.Repository) {
-	if !slices.ContainsFunc(virtual.Members, func(member catalog.Member) bool { return member.TakesPublishes }) {
+// publishTargets sends a reserved name to its own member, since no other would serve it.
+func publishTargets(virtual *catalog.Virtual, claim claim) (targets []*catalog.Repository) {
+	if !virtual.TakesPublishes() {
 		return nil
 	}
+	var owners []*catalog.Repository
 	for _, member := range virtual.Members {
-		if member.Kind == catalog.KindHosted && claim.admits(member) && (member.TakesPublishes || claim.reserves(claim.packages) && target == nil) {
-			target = member.Repository
+		switch {
+		case member.Kind != catalog.KindHosted || !claim.admits(member):
+		case member.TakesPublishes:
+			targets = append(targets, member.Repository)
+		case claim.reserves(claim.packages) && owners == nil:
+			owners = append(owners, member.Repository)
 		}
 	}
-	return target
+	if len(targets) == 0 {
+		return owners
+	}
+	return targets
 }
 
 // Showable returns those of the names that a source of the repository may be asked about.

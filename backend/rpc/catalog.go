@@ -141,7 +141,7 @@ func (s catalogService) PinVersions(ctx context.Context, request *v1.PinVersions
 func (s catalogService) DeleteFiles(ctx context.Context, request *v1.DeleteFilesRequest) (*v1.DeleteFilesResponse, error) {
 	deleted, err := s.Catalog.DeleteFiles(ctx, repositoryOf(ctx), catalog.FileDeletion{
 		FileSet:     catalog.FileSet{Package: request.GetPackage(), Version: request.GetVersion(), Names: request.GetNames()},
-		WithVersion: request.GetWithVersion(),
+		WithVersion: request.GetWithVersion(), Condition: request.GetCondition(),
 	})
 	return &v1.DeleteFilesResponse{DeletedFiles: deleted}, err
 }

@@ -51,6 +51,7 @@ var codes = map[v1.ErrorReason]connect.Code{
 	fault.ObjectMissing:      connect.CodeDataLoss,
 	fault.NotHosted:          connect.CodeFailedPrecondition,
 	fault.UpstreamInvalid:    connect.CodeUnavailable,
+	fault.ConditionFailed:    connect.CodeFailedPrecondition,
 }
 
 // translateErrors gives every failure a code, a typed detail and a request id, and

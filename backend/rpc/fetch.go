@@ -36,13 +36,16 @@ func (s remoteService) Fetch(ctx context.Context, given *v1.FetchRequest, stream
 	if body != nil {
 		defer body.Close()
 	}
+	if body == nil && given.GetCountsAsTraffic() {
+		s.Remotes.Count(ctx, request, nil, 0, false)
+	}
 	if err := stream.Send(&v1.FetchResponse{File: fetchedProto(head)}); err != nil || body == nil {
 		return err
 	}
 	sent, err := sendChunks(body, head.Size, func(chunk []byte) error { return stream.Send(&v1.FetchResponse{Chunk: chunk}) })
 	// A body that the upstream spoiled was never granted.
 	if _, spoiled := errors.AsType[*fault.Error](err); given.GetCountsAsTraffic() && !spoiled {
-		s.Remotes.Count(request, max(head.Size, sent), err == nil || head.Size >= 0)
+		s.Remotes.Count(ctx, request, body, max(head.Size, sent), err == nil || head.Size >= 0)
 	}
 	return err
 }

@@ -36,7 +36,7 @@ func versionProto(version catalog.Version) *v1.Version {
 		Description: version.Description, Keywords: version.Keywords, Deprecation: version.Deprecation,
 		Publisher: version.Publisher, PublishTime: timestamppb.New(version.PublishedAt),
 		Pinned: version.Pinned, Files: convertAll(version.Files, fileProto), LastUsedAt: optionalTime(version.LastUsedAt), DownloadsCount: version.Downloads,
-		Tags: version.Tags,
+		Tags: version.Tags, Complete: version.Complete,
 	}
 }
 

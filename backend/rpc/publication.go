@@ -14,7 +14,7 @@ import (
 // parsePublication expects exactly sourceless files that name no source.
 func (p Parts) parsePublication(ctx context.Context, given *v1.Publication, sourceless int) (publication *catalog.Publication, err error) {
 	publication = &catalog.Publication{
-		Package: given.GetPackage(), Tags: given.GetTags(),
+		Package: given.GetPackage(), Tags: given.GetTags(), Condition: given.GetCondition(),
 		Links: convertAll(given.GetLinks(), func(link *v1.Link) catalog.Link {
 			return catalog.Link{Kind: link.GetKind(), Target: link.GetTarget()}
 		}),
@@ -65,7 +65,8 @@ func parseVersionSpec(c *call, given *v1.VersionSpec) (*catalog.VersionSpec, err
 	spec := &catalog.VersionSpec{
 		Name: given.GetName(), Alias: given.GetAlias(), SortKey: given.GetSortKey(), Metadata: given.GetMetadata(),
 		Description: given.GetDescription(), Keywords: given.GetKeywords(), Deprecation: given.GetDeprecation(),
-		Publisher: cmp.Or(given.GetPublisher(), c.principal.Name),
+		Publisher:  cmp.Or(given.GetPublisher(), c.principal.Name),
+		Prerelease: given.GetPrerelease(), UnindexedBytes: given.GetUnindexedBytes(),
 	}
 	isCached := c.repository.Kind == catalog.KindRemote
 	if isCached {

@@ -57,8 +57,11 @@ func (s remoteService) ResolveSources(ctx context.Context, request *v1.ResolveSo
 		Now:     timestamppb.New(s.Remotes.Clock.Now()),
 		Sources: convertAll(route.Sources, func(source *catalog.Repository) *v1.Source { return remote.Describe(source, packages) }),
 	}
-	if route.Publish != nil {
-		response.PublishRepository, response.MayPublish = route.Publish.Name.String(), callOf(ctx).principal.Has(auth.Publisher, route.Publish.Name)
+	for _, target := range route.PublishFor(request.GetVersion()) {
+		if response.GetPublishRepository() == "" {
+			response.PublishRepository, response.MayPublish = target.Name.String(), callOf(ctx).principal.Has(auth.Publisher, target.Name)
+		}
+		response.PublishRepositories = append(response.PublishRepositories, target.Name.String())
 	}
 	return response, err
 }

@@ -11,7 +11,7 @@ func IsBulky(procedure string) bool {
 	switch procedure {
 	case api.UploadServiceWriteUploadProcedure, api.UploadServicePutUploadProcedure, api.UploadServiceCommitUploadProcedure,
 		api.CatalogServicePublishVersionProcedure, api.CatalogServiceSetPackagePropertiesProcedure,
-		api.CatalogServiceDeprecateVersionsProcedure, api.CatalogServiceDeleteVersionsProcedure,
+		api.CatalogServiceDeprecateVersionsProcedure, api.CatalogServiceDeleteVersionsProcedure, api.CatalogServiceCompleteVersionsProcedure,
 		api.RemoteServiceFilterNamesProcedure, api.RemoteServiceForwardProcedure, api.RemoteServiceCacheVersionProcedure:
 		return true
 	}
@@ -49,6 +49,8 @@ var rules = map[string]rule{
 	api.BlobServiceDeleteBlobProcedure: onRepository(auth.Admin),
 
 	api.CatalogServicePublishVersionProcedure:       publisherOfHosted,
+	api.CatalogServiceConfirmFileProcedure:          publisherOfHosted,
+	api.CatalogServiceCompleteVersionsProcedure:     publisherOfHosted,
 	api.CatalogServiceGetPackageProcedure:           readerOfContent,
 	api.CatalogServiceListPackagesProcedure:         readerOfContent,
 	api.CatalogServiceStreamPackageProcedure:        readerOfContent,

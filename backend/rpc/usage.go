@@ -35,7 +35,8 @@ func (s usageService) GetNamespaceUsage(ctx context.Context, request *v1.GetName
 	}
 	usage, reconciled, err := s.read(ctx, accounting.NamespaceScope(namespace.ID))
 	response := &v1.GetNamespaceUsageResponse{
-		ComponentsCount: usage.Versions, DeduplicatedSizeBytes: usage.Bytes, QuotaBytes: namespace.QuotaBytes,
+		ComponentsCount: usage.Versions, DeduplicatedSizeBytes: usage.Bytes, MetadataBytes: usage.MetadataBytes,
+		QuotaBytes:     namespace.QuotaBytes,
 		DownloadsCount: usage.Downloads, EgressBytes: usage.EgressBytes, LastReconciledAt: reconciled,
 	}
 	if err != nil || !request.GetIncludeReclaimable() {
@@ -51,7 +52,7 @@ func (s usageService) GetRepositoryUsage(ctx context.Context, request *v1.GetRep
 	repo := repositoryOf(ctx)
 	usage, reconciled, err := s.read(ctx, repo.UsageScope())
 	response := &v1.GetRepositoryUsageResponse{
-		ArtifactsCount: usage.Versions, SizeBytes: usage.Bytes,
+		ArtifactsCount: usage.Versions, SizeBytes: usage.Bytes, MetadataBytes: usage.MetadataBytes,
 		DownloadsCount: usage.Downloads, EgressBytes: usage.EgressBytes, LastReconciledAt: reconciled,
 	}
 	if err != nil || !request.GetIncludeReclaimable() {

@@ -63,7 +63,7 @@ func (s *session) commit(ctx context.Context, commit *Commit) (Status, error) {
 	if commit.Publication == nil {
 		err = s.seal(ctx)
 	} else {
-		err = s.publish(ctx, *commit.Publication, sums)
+		err = s.publish(ctx, commit, sums)
 	}
 	status := s.status()
 	status.Sums = sums
@@ -158,11 +158,12 @@ func (s *session) seal(ctx context.Context) error {
 	return s.record(ctx, query.UploadStateSealed)
 }
 
-func (s *session) publish(ctx context.Context, publication catalog.Publication, sums checksum.Sums) error {
+func (s *session) publish(ctx context.Context, commit *Commit, sums checksum.Sums) error {
+	publication := *commit.Publication
 	publication.Files = slices.Clone(publication.Files)
 	for i, file := range publication.Files {
 		if file.Staged == nil && file.Digest.IsZero() {
-			publication.Files[i].Staged = s.staged(sums)
+			publication.Files[i].Staged, publication.Files[i].Unverified = s.staged(sums), len(commit.Expected.Known()) == 0
 		}
 	}
 	if _, err := s.catalog.Publish(ctx, s.owner.Repository, publication); err != nil {

@@ -33,7 +33,9 @@ func (a *app) upload() *cobra.Command {
 		}
 		repository := args[0]
 		if found.GetRepository().GetKind() != v1.RepositoryKind_REPOSITORY_KIND_HOSTED {
-			resolved, err := api.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{Repository: args[0], Package: args[1], ForWriting: true})
+			resolved, err := api.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{
+				Repository: args[0], Package: args[1], Version: args[2], ForWriting: true,
+			})
 			if err != nil {
 				return err
 			}

@@ -73,11 +73,14 @@ func readCounters(ctx context.Context, api *client.Client, scope string) ([]coun
 }
 
 func sharedCounters(usage interface {
+	GetMetadataBytes() int64
 	GetDownloadsCount() int64
 	GetEgressBytes() int64
 	GetLastReconciledAt() *timestamppb.Timestamp
 }) []counter {
-	counters := []counter{{"downloads_count", usage.GetDownloadsCount()}, {"egress_bytes", usage.GetEgressBytes()}}
+	counters := []counter{
+		{"metadata_bytes", usage.GetMetadataBytes()}, {"downloads_count", usage.GetDownloadsCount()}, {"egress_bytes", usage.GetEgressBytes()},
+	}
 	if at := usage.GetLastReconciledAt(); at != nil {
 		counters = append(counters, counter{"last_reconciled_at", at.GetSeconds()})
 	}

@@ -85,9 +85,10 @@ type Config struct {
 	UploadTTL              time.Duration
 	BodyIdleTimeout        time.Duration
 
-	MaxPackageVersions int32
-	MaxOpenUploads     int64
-	Limits             shims.Limits
+	MaxPackageVersions  int32
+	MaxPackageIndexSize int64
+	MaxOpenUploads      int64
+	Limits              shims.Limits
 }
 
 // Sources are where settings come from. Flags win over variables, and variables

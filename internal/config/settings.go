@@ -93,6 +93,7 @@ var Settings = []Setting{
 	setting("max_xml_size", "16MiB", positiveSize, func(c *Config) *int64 { return &c.Limits.XML }),
 	setting("max_nesting_depth", "100", positive[int], func(c *Config) *int { return &c.Limits.Nesting }),
 	setting("max_package_versions", "100000", positive[int32], func(c *Config) *int32 { return &c.MaxPackageVersions }),
+	setting("max_package_index_size", "64MiB", positiveSize, func(c *Config) *int64 { return &c.MaxPackageIndexSize }),
 	setting("max_open_uploads", "10000", positive[int64], func(c *Config) *int64 { return &c.MaxOpenUploads }),
 	setting("max_parse_memory", "64MiB", positiveSize, func(c *Config) *int64 { return &c.Limits.ParseMemory }),
 	setting("render_cache_size", "32MiB", ParseSize, func(c *Config) *int64 { return &c.Limits.RenderCache }),

@@ -80,7 +80,7 @@ func (s *Server) startBackend(ctx context.Context) error {
 		DB: database, Sole: s.embedded(), Store: store, Clock: s.Clock, Telemetry: s.Telemetry, Log: s.Log,
 		Accounting: s.config.Accounting,
 		Lifecycle:  s.config.Lifecycle,
-		Catalog:    catalog.Config{MaxVersions: s.config.MaxPackageVersions},
+		Catalog:    catalog.Config{MaxVersions: s.config.MaxPackageVersions, MaxIndexBytes: s.config.MaxPackageIndexSize},
 		Upload: upload.Config{
 			MaxBlobSize: s.config.Limits.Blob, MaxOpenSessions: s.config.MaxOpenUploads, TTL: s.config.UploadTTL, CheckSpace: checkSpace,
 		},

@@ -100,9 +100,12 @@ func Column[T any](tb testing.TB, databaseURL, statement string, args ...any) []
 func CheckBooks(tb testing.TB, databaseURL string) {
 	tb.Helper()
 	Equal(tb, "counters that differ from their recompute", Column[string](tb, databaseURL, `
-		SELECT format('%s: recomputed %s and %s, counted %s and %s', r.scope_id, r.versions, r.bytes, c.versions, c.bytes)
+		SELECT format('%s: recomputed %s, counted %s', r.scope_id, (r.versions, r.bytes, r.metadata_bytes), (c.versions, c.bytes, c.metadata_bytes))
 		FROM usage_recomputed r LEFT JOIN usage_counted c USING (scope_id)
-		WHERE (r.versions, r.bytes) IS DISTINCT FROM (c.versions, c.bytes)`), nil)
+		WHERE (r.versions, r.bytes, r.metadata_bytes) IS DISTINCT FROM (c.versions, c.bytes, c.metadata_bytes)`), nil)
+	Equal(tb, "packages whose index size is not the sum of their versions'", Column[string](tb, databaseURL, `
+		SELECT p.name FROM packages p WHERE p.index_bytes <> (
+			SELECT coalesce(sum(v.index_bytes), 0) FROM versions v WHERE v.namespace_id = p.namespace_id AND v.package_id = p.id)`), nil)
 	Equal(tb, "blobs whose mark disagrees with their references", Column[string](tb, databaseURL, `
 		SELECT encode(b.sha256, 'hex') FROM blobs b
 		WHERE (b.unreferenced_at IS NULL) <> EXISTS (SELECT FROM files f WHERE f.namespace_id = b.namespace_id AND f.sha256 = b.sha256)`), nil)

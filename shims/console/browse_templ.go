@@ -158,7 +158,7 @@ func namespaceTable(v *visit, rows []namespaceRow) templ.Component {
 						return templ_7745c5c3_Err
 					}
 				} else {
-					templ_7745c5c3_Err = fill(row.usage.GetDeduplicatedSizeBytes(), row.usage.GetQuotaBytes()).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = fill(charged(row.usage), row.usage.GetQuotaBytes()).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

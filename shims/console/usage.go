@@ -148,8 +148,13 @@ func share(used, limit int64) int64 {
 	return min(int64(1000*float64(used)/float64(limit)), 999)
 }
 
+// charged is what the quota counts.
+func charged(usage *v1.GetNamespaceUsageResponse) int64 {
+	return usage.GetDeduplicatedSizeBytes() + usage.GetMetadataBytes()
+}
+
 func describeQuota(usage *v1.GetNamespaceUsageResponse) string {
-	used, quota := usage.GetDeduplicatedSizeBytes(), usage.GetQuotaBytes()
+	used, quota := charged(usage), usage.GetQuotaBytes()
 	if used > quota {
 		return size(used-quota) + " over " + size(quota)
 	}

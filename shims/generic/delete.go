@@ -6,31 +6,59 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/transfer"
+	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/internal/web"
 )
 
 func (q *request) delete(ctx context.Context) error {
-	repository, err := q.writable(ctx, v1.Role_ROLE_ADMIN)
+	repositories, err := upstream.ForWriting(ctx, q.Backend, q.write())
+	if err != nil {
+		return err
+	}
+	for _, repository := range repositories {
+		if err := web.Authorize(ctx, q.Backend, repository, v1.Role_ROLE_ADMIN); err != nil {
+			return err
+		}
+	}
+	if q.pkg == "" {
+		return web.Refuse(http.StatusBadRequest, "name a package, a version or a file; `stowage repo delete` deletes a repository")
+	}
+	if !strings.HasSuffix(q.r.URL.Path, "/"+q.String()) {
+		// With a variable unset, a script would delete something other than it means.
+		return web.Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME, "the path of a DELETE cannot have an empty name, or end in a slash")
+	}
+	// The versions of a package can be in several members.
+	found := false
+	for _, repository := range repositories {
+		if err = q.deleteFrom(ctx, repository); err != nil && !web.IsNotFound(err) {
+			return err
+		}
+		found = found || err == nil
+	}
+	if !found {
+		return err
+	}
+	q.w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (q *request) deleteFrom(ctx context.Context, repository string) error {
+	catalog := q.Backend.Catalog
+	if q.file != "" {
+		_, err := catalog.DeleteFiles(ctx, &v1.DeleteFilesRequest{
+			Repository: repository, Package: q.pkg, Version: q.version, Names: []string{q.file},
+			WithVersion: true, Condition: transfer.Condition(q.r),
+		})
+		return err
+	}
+	err := transfer.CheckFolder(ctx, q.r, q.Backend, repository, q.pkg, q.version)
 	switch {
 	case err != nil:
-	case q.pkg != "" && !strings.HasSuffix(q.r.URL.Path, "/"+q.String()):
-		// With a variable unset, a script would delete something other than it means.
-		err = web.Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME, "the path of a DELETE cannot have an empty name, or end in a slash")
-	case q.file != "":
-		_, err = q.Backend.Catalog.DeleteFiles(ctx, &v1.DeleteFilesRequest{
-			Repository: repository, Package: q.pkg, Version: q.version, Names: []string{q.file}, WithVersion: true,
-		})
 	case q.version != "":
-		_, err = q.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{
-			Repository: repository, Package: q.pkg, Versions: []string{q.version},
-		})
-	case q.pkg != "":
-		_, err = q.Backend.Catalog.DeletePackage(ctx, &v1.DeletePackageRequest{Repository: repository, Package: q.pkg})
+		_, err = catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{Repository: repository, Package: q.pkg, Versions: []string{q.version}})
 	default:
-		err = web.Refuse(http.StatusBadRequest, "name a package, a version or a file; `stowage repo delete` deletes a repository")
-	}
-	if err == nil {
-		q.w.WriteHeader(http.StatusNoContent)
+		_, err = catalog.DeletePackage(ctx, &v1.DeletePackageRequest{Repository: repository, Package: q.pkg})
 	}
 	return err
 }

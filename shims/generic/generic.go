@@ -3,7 +3,6 @@
 package generic
 
 import (
-	"context"
 	"net/http"
 	"strings"
 
@@ -66,12 +65,6 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 	}
 }
 
-// writable returns the hosted repository that takes the package, if the caller has
-// the role there.
-func (q *request) writable(ctx context.Context, role v1.Role) (string, error) {
-	repository, err := upstream.ForWriting(ctx, q.Backend, q.repository, q.pkg)
-	if err != nil {
-		return "", err
-	}
-	return repository, web.Authorize(ctx, q.Backend, repository, role)
+func (q *request) write() upstream.Write {
+	return upstream.Write{Repository: q.repository, Package: q.pkg, Version: q.version}
 }

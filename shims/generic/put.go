@@ -6,12 +6,18 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/transfer"
+	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/internal/web"
 )
 
 func (q *request) put(ctx context.Context) error {
-	repository, err := q.writable(ctx, v1.Role_ROLE_PUBLISHER)
+	repositories, err := upstream.ForWriting(ctx, q.Backend, q.write())
 	if err != nil {
+		return err
+	}
+	repository := repositories[0]
+	if err := web.Authorize(ctx, q.Backend, repository, v1.Role_ROLE_PUBLISHER); err != nil {
 		return err
 	}
 	if err := q.checkIsWholeFile(); err != nil {
@@ -30,12 +36,15 @@ func (q *request) put(ctx context.Context) error {
 		Checksums: algorithms,
 	}
 	stored, err := q.Backend.Put(ctx, header, body, &v1.UploadCommit{
-		Expected:    expected,
-		Publication: &v1.Publication{Package: q.pkg, Version: q.versionSpec(), Files: []*v1.FileSpec{q.fileSpec()}},
+		Expected: expected,
+		Publication: &v1.Publication{
+			Package: q.pkg, Version: q.versionSpec(), Files: []*v1.FileSpec{q.fileSpec()}, Condition: transfer.Condition(q.r),
+		},
 	})
 	if err != nil {
 		return err
 	}
+	q.w.Header().Set("ETag", transfer.ETag(stored.GetChecksums()))
 	setChecksumHeaders(q.w.Header(), stored.GetChecksums())
 	return web.WriteJSON(q.w, http.StatusCreated, fileEntry{
 		entry: entry{Name: q.file, Repository: repository}, SizeBytes: stored.GetOffset(), SHA256: stored.GetChecksums().GetSha256(),

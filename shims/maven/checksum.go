@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	"google.golang.org/protobuf/reflect/protoreflect"
+
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/web"
 )
@@ -75,15 +77,21 @@ func (q *request) verifySidecar(ctx context.Context, at coordinates) error {
 	if err != nil {
 		return err
 	}
-	actual, err := q.checksumOf(ctx, at.selector(q.fileName()))
+	_, err = q.Backend.Catalog.ConfirmFile(ctx, &v1.ConfirmFileRequest{
+		Repository: q.repository, Package: at.pkg, Version: at.version, Name: q.fileName(), Expected: q.checksum.only(declared),
+	})
 	if web.IsNotFound(err) {
 		return nil // It came ahead of its file, so there is nothing to compare.
 	}
-	if err == nil && declared != actual {
-		err = web.Invalid(v1.ErrorReason_ERROR_REASON_CHECKSUM_MISMATCH,
-			"checksum mismatch: the %s file says %s, but %s hashes to %s", q.checksum.suffix, declared, q.fileName(), actual)
-	}
 	return err
+}
+
+// only returns a message with just this checksum. Its fields are named as the suffixes are.
+func (a *algorithm) only(sum string) *v1.Checksums {
+	sums := &v1.Checksums{}
+	message := sums.ProtoReflect()
+	message.Set(message.Descriptor().Fields().ByName(protoreflect.Name(a.suffix[1:])), protoreflect.ValueOfString(sum))
+	return sums
 }
 
 // setChecksumHeaders saves Maven and Gradle a request for the sidecar.

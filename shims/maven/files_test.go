@@ -91,6 +91,7 @@ func TestChecksums(t *testing.T) {
 		},
 		"an uploaded one is compared and never replaces ours": func(t *testing.T, r repo) {
 			r.store(lib("1.0", ".jar"), "jar")
+			r.store(lib("1.0", ".jar.sha1"), sums("jar")[".sha1"]) // Else a wrong one would take the file back.
 			for suffix, wrong := range sums("other") {
 				right := sums("jar")[suffix]
 				r.put(lib("1.0", ".jar"+suffix), wrong).Want(http.StatusBadRequest, "checksum mismatch", wrong, right)

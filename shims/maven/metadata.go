@@ -8,6 +8,7 @@ import (
 	"crypto/sha512"
 	"encoding/xml"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -146,7 +147,7 @@ func (m *metadata) render(budget *web.Budget) (*renderedMetadata, error) {
 }
 
 // completeness is what decides whether a version is listed: its POM, and a main
-// file unless the POM says that there is none.
+// file unless the POM says that there is none or its deploy has ended.
 type completeness struct {
 	hasPOM, hasMain, needsNoMain bool
 	updated                      time.Time
@@ -197,6 +198,9 @@ func (q *request) listedVersions(ctx context.Context, pkg string) (listed []stri
 		state.updated = latest(state.updated, file.GetCreateTime().AsTime())
 		states[file.GetVersion()] = state
 	}
+	if err := q.noteEndedDeploys(ctx, pkg, states); err != nil {
+		return nil, updated, err
+	}
 	for version, state := range states {
 		if state.hasPOM && (state.hasMain || state.needsNoMain) {
 			listed, updated = append(listed, version), latest(updated, state.updated)
@@ -204,6 +208,23 @@ func (q *request) listedVersions(ctx context.Context, pkg string) (listed []stri
 	}
 	sortVersions(listed)
 	return listed, updated, nil
+}
+
+func (q *request) noteEndedDeploys(ctx context.Context, pkg string, states map[string]completeness) error {
+	lacksMain := func(state completeness) bool { return state.hasPOM && !state.hasMain && !state.needsNoMain }
+	if !slices.ContainsFunc(slices.Collect(maps.Values(states)), lacksMain) {
+		return nil
+	}
+	for version, err := range q.versions(ctx, pkg) {
+		if err != nil {
+			return err
+		}
+		if state := states[version.GetName()]; version.GetComplete() {
+			state.needsNoMain = true
+			states[version.GetName()] = state
+		}
+	}
+	return nil
 }
 
 func latest(a, b time.Time) time.Time {

@@ -6,65 +6,77 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/transfer"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/internal/web"
 )
 
 func (q *request) put(ctx context.Context) error {
-	target, err := q.writer(ctx, q.writtenPackage(), v1.Role_ROLE_PUBLISHER)
+	targets, err := q.writers(ctx, q.written(), v1.Role_ROLE_PUBLISHER)
 	if err != nil && q.isMetadata() && len(q.directory()) > 0 {
 		// A plugin's publisher may have rights only on the member that its group is reserved for.
-		if ofGroup, groupErr := q.writer(ctx, groupAt(q.directory()), v1.Role_ROLE_PUBLISHER); groupErr == nil {
-			target, err = ofGroup, nil
+		if ofGroup, groupErr := q.writers(ctx, coordinates{pkg: groupAt(q.directory())}, v1.Role_ROLE_PUBLISHER); groupErr == nil {
+			targets, err = ofGroup, nil
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if err := target.store(ctx); err != nil {
-		return err
+	if !q.isDirectory && q.fileName() == metadataName && q.checksum == nil {
+		err = q.putMetadata(ctx, targets)
+	} else {
+		err = q.in(targets[0]).store(ctx)
 	}
-	q.w.WriteHeader(http.StatusCreated)
-	return nil
+	if err == nil {
+		q.w.WriteHeader(http.StatusCreated)
+	}
+	return err
 }
 
-// writer returns the request as one to the hosted repository that takes the package.
-func (q *request) writer(ctx context.Context, pkg string, role v1.Role) (*request, error) {
-	repository, err := upstream.ForWriting(ctx, q.Backend, q.repository, pkg)
-	if err != nil {
+// writers returns the hosted repositories that take a write, and on which the caller has
+// the role. There is at least one.
+func (q *request) writers(ctx context.Context, at coordinates, role v1.Role) (allowed []string, err error) {
+	repositories, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{Repository: q.repository, Package: at.pkg, Version: at.version})
+	for _, repository := range repositories {
+		switch err = web.Authorize(ctx, q.Backend, repository, role); {
+		case err == nil:
+			allowed = append(allowed, repository)
+		case !client.HasReason(err, v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED):
+			return nil, err
+		}
+	}
+	if len(allowed) == 0 {
 		return nil, err
 	}
-	return q.in(repository), web.Authorize(ctx, q.Backend, repository, role)
+	return allowed, nil
 }
 
 func (p path) isMetadata() bool {
 	return !p.isDirectory && (p.fileName() == metadataName || p.fileName() == metadataName+".asc")
 }
 
-// writtenPackage is empty for a path that store refuses.
-func (p path) writtenPackage() string {
+// written has no version for an artifact's metadata, and is empty for a path that store refuses.
+func (p path) written() coordinates {
 	if p.isDirectory {
-		return ""
+		return coordinates{}
 	}
 	if at, ok := coordinatesAt(p.directory()); ok && (!p.isMetadata() || isSnapshot(at.version)) {
-		return at.pkg
+		return at
 	}
 	if pkg, ok := packageAt(p.directory()); ok && p.isMetadata() {
-		return pkg
+		return coordinates{pkg: pkg}
 	}
-	return ""
+	return coordinates{}
 }
 
 func (q *request) store(ctx context.Context) error {
 	if q.isDirectory {
 		return errLayout
 	}
-	switch name := q.fileName(); {
-	case name == metadataName && q.checksum == nil:
-		return q.putMetadata(ctx)
-	case q.isMetadata():
-		return q.discard() // These describe the client's copy, and ours is generated.
+	if q.isMetadata() {
+		return q.discard() // A checksum or a signature of the client's copy, and ours is generated.
 	}
 	at, ok := coordinatesAt(q.directory())
 	switch {
@@ -117,8 +129,10 @@ func (q *request) putFile(ctx context.Context, at coordinates) error {
 		Checksums: usualChecksums,
 	}
 	_, err = q.Backend.Put(ctx, header, body, &v1.UploadCommit{
-		Expected:    declaredChecksums(q.r.Header),
-		Publication: &v1.Publication{Package: at.pkg, Version: at.versionSpec(), Files: []*v1.FileSpec{file}},
+		Expected: declaredChecksums(q.r.Header),
+		Publication: &v1.Publication{
+			Package: at.pkg, Version: at.versionSpec(), Files: []*v1.FileSpec{file}, Condition: transfer.Condition(q.r),
+		},
 	})
 	return err
 }
@@ -132,35 +146,10 @@ func (q *request) readXML(what string, lease *web.Lease) ([]byte, xmlFacts, erro
 	return text, facts, err
 }
 
-// putMetadata keeps only the plugin prefixes. The rest is generated from the
-// files, so that two deploys at once cannot drop each other's version.
-func (q *request) putMetadata(ctx context.Context) error {
-	pkg, ok := packageAt(q.directory())
-	if !ok {
-		return errLayout
-	}
-	lease := q.budget.Lease()
-	defer lease.Release()
-	_, facts, err := q.readXML(metadataName, lease)
-	if err != nil || len(facts.plugins) == 0 {
-		return err
-	}
-	set := &v1.SetPackagePropertiesRequest{Repository: q.repository, Package: pkg}
-	for _, one := range facts.plugins {
-		property, err := one.property()
-		if err != nil {
-			return err
-		}
-		set.Properties = append(set.Properties, property)
-	}
-	_, err = q.Backend.Catalog.SetPackageProperties(ctx, set)
-	return err
-}
-
 // deleteVersion takes the path of a version's directory.
 func (q *request) deleteVersion(ctx context.Context) error {
 	at, ok := coordinatesAt(q.segments)
-	target, err := q.writer(ctx, at.pkg, v1.Role_ROLE_ADMIN)
+	targets, err := q.writers(ctx, at, v1.Role_ROLE_ADMIN)
 	if err != nil {
 		return err
 	}
@@ -168,7 +157,9 @@ func (q *request) deleteVersion(ctx context.Context) error {
 	if !ok {
 		return web.Refuse(http.StatusBadRequest, hint)
 	}
-	_, err = q.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{Repository: target.repository, Package: at.pkg, Versions: []string{at.version}})
+	if err = transfer.CheckFolder(ctx, q.r, q.Backend, targets[0], at.pkg, at.version); err == nil {
+		_, err = q.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{Repository: targets[0], Package: at.pkg, Versions: []string{at.version}})
+	}
 	if web.IsNotFound(err) {
 		return web.Refuse(http.StatusNotFound, "%s has no version %s; %s", at.pkg, at.version, hint)
 	}

@@ -72,6 +72,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		},
 		"checksum files": func(t *testing.T, r repo) {
 			r.store(lib("1", ".jar"), "jar")
+			r.store(lib("1", ".jar.md5"), sums("jar")[".md5"]) // Else a wrong one would take the file back.
 			for content, status := range map[string]int{"jar": http.StatusCreated, "other": http.StatusBadRequest} {
 				sum := sums(content)[".sha1"]
 				forms := savedForms(t, strings.ToUpper(sum)+"\n")
@@ -83,7 +84,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 				}
 				for name, text := range forms {
 					reply := r.put(lib("1", ".jar.sha1"), text)
-					if reply.StatusCode != status || status != http.StatusCreated && !strings.Contains(reply.Status, "says "+sum) {
+					if reply.StatusCode != status || status != http.StatusCreated && !strings.Contains(reply.Status, sum+" was declared") {
 						t.Errorf("%q of %q: got %s", name, content, reply.Status)
 					}
 				}

@@ -24,6 +24,9 @@ import (
 type xmlFacts struct {
 	packaging string
 	plugins   []plugin
+	// release is the version that a client has just deployed, unless that is a snapshot.
+	release  string
+	versions []string
 }
 
 // parseXML is as lenient as Maven's own reader, which knows HTML's entities.
@@ -65,12 +68,19 @@ func parseXML(text []byte, what string, maxDepth int) (xmlFacts, error) {
 
 var (
 	packagingPath = []string{"project", "packaging"}
+	releasePath   = []string{"metadata", "versioning", "release"}
+	versionPath   = []string{"metadata", "versioning", "versions", "version"}
 	pluginPath    = []string{"metadata", "plugins", "plugin"}
 )
 
 func (f *xmlFacts) note(open []string, content []byte) {
-	if slices.Equal(open, packagingPath) {
+	switch {
+	case slices.Equal(open, packagingPath):
 		f.packaging = string(bytes.TrimSpace(content))
+	case slices.Equal(open, releasePath):
+		f.release = string(bytes.TrimSpace(content))
+	case slices.Equal(open, versionPath):
+		f.versions = append(f.versions, string(bytes.TrimSpace(content)))
 	}
 	if !slices.Equal(open[:len(open)-1], pluginPath) {
 		return

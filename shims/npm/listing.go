@@ -98,7 +98,7 @@ func (l *listing) check(o offer) error {
 // ceiling that may be unset.
 func (l *listing) highest(ceiling version) (best offer, found bool) {
 	var bestVersion version
-	isRelease := func(v version) bool { return v.parsed.Prerelease() == "" }
+	isRelease := func(v version) bool { return !v.isPrerelease() }
 	for o := range l.offers {
 		v, ok := parseLoosely(o.name)
 		if !ok || ceiling.parsed != nil && v.parsed.GreaterThan(ceiling.parsed) || l.check(o) != nil {

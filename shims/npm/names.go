@@ -83,6 +83,8 @@ func identityOf(text string) string {
 
 func (v version) String() string { return v.parsed.String() }
 
+func (v version) isPrerelease() bool { return v.parsed.Prerelease() != "" }
+
 // is reports whether text is a spelling of this version.
 func (v version) is(text string) bool {
 	other, err := parseVersion(text)

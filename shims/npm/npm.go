@@ -134,11 +134,11 @@ func reading(hosted action, sourced func(*request, context.Context, upstream.Pla
 // writing acts on the repository that takes the package's writes.
 func writing(hosted action) action {
 	return func(q *request, ctx context.Context) error {
-		target, err := upstream.ForWriting(ctx, q.Backend, q.repository, q.pkg)
+		targets, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{Repository: q.repository, Package: q.pkg})
 		if err != nil {
 			return err
 		}
-		return hosted(q.in(target), ctx)
+		return hosted(q.in(targets[0]), ctx)
 	}
 }
 

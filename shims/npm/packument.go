@@ -80,7 +80,7 @@ func (q *request) serveForm(forms *packuments) error {
 }
 
 func (q *request) render(ctx context.Context) (*packuments, error) {
-	lease := q.budget.Lease()
+	lease := q.budget.LargeLease() // What was published must stay readable.
 	defer lease.Release()
 	var writer *packumentWriter
 	err := q.readPackage(ctx, func(head *v1.StreamPackageResponse) visitor {
@@ -190,11 +190,12 @@ func (p *formsWriter) end(tags, hoisted manifest) (*packuments, error) {
 // packumentWriter writes a hosted package.
 type packumentWriter struct {
 	formsWriter
-	pkg       *v1.Package
-	tags      []*v1.Tag
-	tagged    string
-	latest    manifest
-	latestSet bool
+	pkg        *v1.Package
+	tags       []*v1.Tag
+	tagged     string
+	latest     manifest
+	latestSet  bool
+	hasRelease bool
 }
 
 func newPackumentWriter(head *v1.StreamPackageResponse, lease *web.Lease) *packumentWriter {
@@ -211,9 +212,10 @@ func newPackumentWriter(head *v1.StreamPackageResponse, lease *web.Lease) *packu
 }
 
 func (p *packumentWriter) add(version *v1.Version, served manifest) {
-	// Versions come lowest first, so without a usable tag the last one wins.
-	if !p.latestSet {
-		p.latest, p.latestSet = maps.Clone(served), version.GetName() == p.tagged
+	// Versions come lowest first, so without a usable tag the last release wins.
+	isTagged, isRelease := version.GetName() == p.tagged, !strings.Contains(version.GetName(), "-")
+	if !p.latestSet && (isTagged || isRelease || !p.hasRelease) {
+		p.latest, p.latestSet, p.hasRelease = maps.Clone(served), isTagged, isRelease
 	}
 	p.write(version.GetName(), served, timeOf(version.GetPublishTime()))
 }

@@ -15,7 +15,10 @@ import (
 	"github.com/stowage-registry/stowage/shims/internal/web"
 )
 
-const abortTimeout = 5 * time.Second
+const (
+	abortTimeout      = 5 * time.Second
+	maxTagsPerPublish = 100
+)
 
 // put takes a publish, a deprecation or an unpublish, which share one route.
 func (q *request) put(ctx context.Context) (err error) {
@@ -139,12 +142,21 @@ func publicationOf(pkg string, doc document, tarball *v1.Upload) (*v1.Publicatio
 		Version: &v1.VersionSpec{
 			Name: published.String(), SortKey: published.sortKey(), Metadata: compact.Bytes(), Keywords: fields.keywords(),
 			Description: web.Summary(stringOf(fields["description"]), maxSummaryBytes), Deprecation: deprecationOf(fields["deprecated"]),
+			Prerelease: published.isPrerelease(), UnindexedBytes: readmeBytes(fields),
 		},
 		Files: []*v1.FileSpec{{
 			Name: fileStem(pkg, published.String()) + tarballSuffix, Source: &v1.FileSpec_UploadId{UploadId: tarball.GetId()},
 			Size: doc.declaredLength, MediaType: tarballType, CountsAsDownload: true, Essential: true,
 		}},
 	}, nil
+}
+
+// readmeBytes is what a packument leaves out of a manifest. Only a string keeps its size when compacted.
+func readmeBytes(fields manifest) int64 {
+	if readme := fields["readme"]; bytes.HasPrefix(readme, []byte(`"`)) {
+		return int64(len(readme))
+	}
+	return 0
 }
 
 // identify returns the version that the document and its manifest agree on.
@@ -174,6 +186,9 @@ func tagsFor(published version, given map[string]string) ([]string, error) {
 			return nil, err
 		}
 		tags = append(tags, tag)
+	}
+	if len(tags) > maxTagsPerPublish {
+		return nil, web.Invalid(v1.ErrorReason_ERROR_REASON_LIMIT_EXCEEDED, "one publish can set at most %d tags", maxTagsPerPublish)
 	}
 	return tags, nil
 }

@@ -83,7 +83,7 @@ func (q *request) upstreamTarball(ctx context.Context, plan upstream.Plan, sourc
 	}
 	spec := &v1.VersionSpec{Name: r.name}
 	if parsed, ok := parseLoosely(r.name); ok {
-		spec.SortKey = parsed.sortKey()
+		spec.SortKey, spec.Prerelease = parsed.sortKey(), parsed.isPrerelease()
 	}
 	if !r.published.IsZero() {
 		spec.PublishTime = timestamppb.New(r.published)

@@ -37,6 +37,7 @@ const (
 var codesByReason = map[v1.ErrorReason]code{
 	v1.ErrorReason_ERROR_REASON_INVALID_NAME:         codeNameInvalid,
 	v1.ErrorReason_ERROR_REASON_CHECKSUM_MISMATCH:    codeDigestInvalid,
+	v1.ErrorReason_ERROR_REASON_CONDITION_FAILED:     codeDenied,
 	v1.ErrorReason_ERROR_REASON_SIZE_MISMATCH:        codeSizeInvalid,
 	v1.ErrorReason_ERROR_REASON_TRUNCATED:            codeSizeInvalid,
 	v1.ErrorReason_ERROR_REASON_LIMIT_EXCEEDED:       codeSizeInvalid,

@@ -102,6 +102,9 @@ func (q *request) putManifest(ctx context.Context) error {
 	if err := q.addBlobs(ctx, publication, parsed.blobs); err != nil {
 		return err
 	}
+	if publication.Condition = transfer.Condition(q.r); publication.Condition != nil && !isDigest(q.reference) {
+		publication.Condition.Tag = q.reference
+	}
 	commit := &v1.UploadCommit{Expected: expecting(declared), Publication: publication}
 	if _, err := q.Backend.Put(ctx, q.uploadHeader(declared.Algorithm(), int64(len(body))), bytes.NewReader(body), commit); err != nil {
 		return q.explainMissingChild(err, parsed)

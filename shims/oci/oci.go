@@ -88,11 +88,13 @@ func (q *request) serve() (err error) {
 	if !q.isWrite() {
 		return handle(q, ctx)
 	}
-	target, err := upstream.ForWriting(ctx, q.Backend, q.repository, q.image, otherSpellings(q.image)...)
+	targets, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{
+		Repository: q.repository, Package: q.image, OtherNames: otherSpellings(q.image),
+	})
 	if err != nil {
 		return err
 	}
-	return handle(q.in(target), ctx)
+	return handle(q.in(targets[0]), ctx)
 }
 
 func (q *request) isWrite() bool {

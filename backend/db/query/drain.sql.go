@@ -36,7 +36,7 @@ WITH given AS (
     DELETE FROM usage_journal j WHERE j.ctid = ANY (ARRAY(
         SELECT unnest(ARRAY(SELECT k.ctid FROM usage_journal k WHERE k.namespace_id = g.namespace_id AND k.scope_id = g.scope_id))
         FROM given g))
-    RETURNING j.namespace_id, j.scope_id, j.versions, j.bytes, j.downloads, j.egress_bytes, j.at
+    RETURNING j.namespace_id, j.scope_id, j.versions, j.bytes, j.metadata_bytes, j.downloads, j.egress_bytes, j.at
 ), stored AS (
     UPDATE usage_stored_days d
     SET closing_bytes = d.closing_bytes + m.bytes, byte_seconds = d.byte_seconds + m.byte_seconds
@@ -57,10 +57,11 @@ WITH given AS (
 UPDATE usage_statistics s
 SET versions = s.versions + coalesce(m.versions, 0), bytes = s.bytes + coalesce(m.bytes, 0),
     downloads = s.downloads + coalesce(m.downloads, 0), egress_bytes = s.egress_bytes + coalesce(m.egress_bytes, 0),
+    metadata_bytes = s.metadata_bytes + coalesce(m.metadata_bytes, 0),
     applied_batch = g.applied_batch, opened_day = greatest(s.opened_day, utc_day($1::timestamptz))
 FROM given g
 LEFT JOIN (SELECT t.scope_id, sum(t.versions) AS versions, sum(t.bytes) AS bytes, sum(t.downloads) AS downloads,
-                  sum(t.egress_bytes) AS egress_bytes
+                  sum(t.egress_bytes) AS egress_bytes, sum(t.metadata_bytes) AS metadata_bytes
            FROM taken t GROUP BY t.scope_id) m ON m.scope_id = g.scope_id
 WHERE s.namespace_id = g.namespace_id AND s.scope_id = g.scope_id
 `

@@ -12,6 +12,38 @@ import (
 	"github.com/google/uuid"
 )
 
+const currentContent = `-- name: CurrentContent :one
+SELECT (SELECT f.sha256 FROM versions v
+        JOIN files f ON f.namespace_id = v.namespace_id AND f.package_id = v.package_id AND f.version_id = v.id
+        WHERE v.namespace_id = $1 AND v.package_id = $2 AND v.deleted_at IS NULL
+          AND f.name = $3 AND f.deleted_at IS NULL
+          AND v.id = CASE WHEN $4::text = ''
+              THEN (SELECT n.id FROM versions n WHERE n.namespace_id = $1 AND n.package_id = $2 AND n.name = $5)
+              ELSE (SELECT t.version_id FROM tags t WHERE t.namespace_id = $1 AND t.package_id = $2 AND t.name = $4::text) END)::bytea
+`
+
+type CurrentContentParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	Name        string
+	Tag         string
+	Version     string
+}
+
+// CurrentContent is NULL unless the version with the tag, or else the name, serves the file.
+func (q *Queries) CurrentContent(ctx context.Context, arg CurrentContentParams) ([]byte, error) {
+	row := q.db.QueryRow(ctx, currentContent,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.Name,
+		arg.Tag,
+		arg.Version,
+	)
+	var column_1 []byte
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const endLeases = `-- name: EndLeases :exec
 DELETE FROM files
 WHERE namespace_id = $1 AND package_id = $2 AND version_id IS NULL AND name = ANY ($3::text[])
@@ -29,7 +61,7 @@ func (q *Queries) EndLeases(ctx context.Context, arg EndLeasesParams) error {
 }
 
 const fileStates = `-- name: FileStates :many
-SELECT id, name, sha256, (deleted_at IS NOT NULL)::boolean AS hidden FROM files
+SELECT id, name, sha256, (deleted_at IS NOT NULL)::boolean AS hidden, octet_length(metadata)::integer AS metadata_bytes FROM files
 WHERE namespace_id = $1 AND package_id = $2 AND version_id = $3::bigint
   AND name = ANY ($4::text[]) AND trash_id = 0
 `
@@ -42,10 +74,11 @@ type FileStatesParams struct {
 }
 
 type FileStatesRow struct {
-	ID     int64
-	Name   string
-	SHA256 []byte
-	Hidden bool
+	ID            int64
+	Name          string
+	SHA256        []byte
+	Hidden        bool
+	MetadataBytes int32
 }
 
 func (q *Queries) FileStates(ctx context.Context, arg FileStatesParams) ([]FileStatesRow, error) {
@@ -67,6 +100,7 @@ func (q *Queries) FileStates(ctx context.Context, arg FileStatesParams) ([]FileS
 			&i.Name,
 			&i.SHA256,
 			&i.Hidden,
+			&i.MetadataBytes,
 		); err != nil {
 			return nil, err
 		}
@@ -380,16 +414,18 @@ func (q *Queries) ListFilesOfVersion(ctx context.Context, arg ListFilesOfVersion
 
 const putFiles = `-- name: PutFiles :exec
 INSERT INTO files (namespace_id, package_id, repository_id, version_id, created_at, name, sha256,
-                   media_type, build_group, metadata, counts_as_download, outlives_version, essential)
+                   media_type, build_group, metadata, counts_as_download, outlives_version, essential, unconfirmed_by)
 SELECT $1, $2, $3, $4::bigint, $5,
        unnest($6::text[]), unnest($7::bytea[]), unnest($8::text[]),
        unnest($9::text[]), unnest($10::bytea[]),
-       unnest($11::boolean[]), unnest($12::boolean[]), unnest($13::boolean[])
+       unnest($11::boolean[]), unnest($12::boolean[]), unnest($13::boolean[]),
+       (ARRAY[$14::text])[unnest($15::boolean[])::integer]
 ON CONFLICT (namespace_id, package_id, version_id, name, trash_id)
 DO UPDATE SET sha256 = excluded.sha256, media_type = excluded.media_type, build_group = excluded.build_group,
               metadata = excluded.metadata, counts_as_download = excluded.counts_as_download,
               outlives_version = excluded.outlives_version, essential = excluded.essential,
-              created_at = excluded.created_at, deleted_at = NULL
+              created_at = excluded.created_at, deleted_at = NULL, withdrawn = false,
+              unconfirmed_by = CASE WHEN files.sha256 <> excluded.sha256 THEN excluded.unconfirmed_by END
 `
 
 type PutFilesParams struct {
@@ -406,8 +442,11 @@ type PutFilesParams struct {
 	CountsAsDownload []bool
 	OutlivesVersion  []bool
 	Essential        []bool
+	Uploader         string
+	Unconfirmed      []bool
 }
 
+// PutFiles takes the same bytes for a second time as their confirmation.
 func (q *Queries) PutFiles(ctx context.Context, arg PutFilesParams) error {
 	_, err := q.db.Exec(ctx, putFiles,
 		arg.NamespaceID,
@@ -423,12 +462,14 @@ func (q *Queries) PutFiles(ctx context.Context, arg PutFilesParams) error {
 		arg.CountsAsDownload,
 		arg.OutlivesVersion,
 		arg.Essential,
+		arg.Uploader,
+		arg.Unconfirmed,
 	)
 	return err
 }
 
 const shownFilesOfVersion = `-- name: ShownFilesOfVersion :many
-SELECT id, name, sha256, essential FROM files
+SELECT id, name, sha256, essential, unconfirmed_by, created_at FROM files
 WHERE namespace_id = $1 AND package_id = $2 AND version_id = $3::bigint AND deleted_at IS NULL
 `
 
@@ -439,10 +480,12 @@ type ShownFilesOfVersionParams struct {
 }
 
 type ShownFilesOfVersionRow struct {
-	ID        int64
-	Name      string
-	SHA256    []byte
-	Essential bool
+	ID            int64
+	Name          string
+	SHA256        []byte
+	Essential     bool
+	UnconfirmedBy *string
+	CreatedAt     time.Time
 }
 
 func (q *Queries) ShownFilesOfVersion(ctx context.Context, arg ShownFilesOfVersionParams) ([]ShownFilesOfVersionRow, error) {
@@ -459,6 +502,8 @@ func (q *Queries) ShownFilesOfVersion(ctx context.Context, arg ShownFilesOfVersi
 			&i.Name,
 			&i.SHA256,
 			&i.Essential,
+			&i.UnconfirmedBy,
+			&i.CreatedAt,
 		); err != nil {
 			return nil, err
 		}

@@ -215,6 +215,7 @@ type Package struct {
 	DeletedAt    *time.Time
 	Purging      bool
 	SearchText   *string
+	IndexBytes   int64
 }
 
 type Principal struct {
@@ -324,4 +325,7 @@ type Version struct {
 	PushedAt        time.Time
 	Pinned          bool
 	DeletedAt       *time.Time
+	IndexBytes      int64
+	Prerelease      bool
+	Complete        bool
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const getPackage = `-- name: GetPackage :one
-SELECT namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text FROM packages
+SELECT namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text, index_bytes FROM packages
 WHERE namespace_id = $1 AND repository_id = $2 AND name = $3 AND deleted_at IS NULL
 `
 
@@ -39,6 +39,7 @@ func (q *Queries) GetPackage(ctx context.Context, arg GetPackageParams) (Package
 		&i.DeletedAt,
 		&i.Purging,
 		&i.SearchText,
+		&i.IndexBytes,
 	)
 	return i, err
 }
@@ -134,7 +135,7 @@ func (q *Queries) ListPackages(ctx context.Context, arg ListPackagesParams) ([]L
 const lockPackageInAnyState = `-- name: LockPackageInAnyState :one
 UPDATE packages SET revision = revision + 1, updated_at = coalesce($1, updated_at)
 WHERE namespace_id = $2 AND repository_id = $3 AND name = $4
-RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text
+RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text, index_bytes
 `
 
 type LockPackageInAnyStateParams struct {
@@ -166,6 +167,7 @@ func (q *Queries) LockPackageInAnyState(ctx context.Context, arg LockPackageInAn
 		&i.DeletedAt,
 		&i.Purging,
 		&i.SearchText,
+		&i.IndexBytes,
 	)
 	return i, err
 }
@@ -173,7 +175,7 @@ func (q *Queries) LockPackageInAnyState(ctx context.Context, arg LockPackageInAn
 const raiseRevision = `-- name: RaiseRevision :one
 UPDATE packages SET revision = revision + 1, updated_at = $1
 WHERE namespace_id = $2 AND repository_id = $3 AND name = $4 AND deleted_at IS NULL
-RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text
+RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text, index_bytes
 `
 
 type RaiseRevisionParams struct {
@@ -204,6 +206,7 @@ func (q *Queries) RaiseRevision(ctx context.Context, arg RaiseRevisionParams) (P
 		&i.DeletedAt,
 		&i.Purging,
 		&i.SearchText,
+		&i.IndexBytes,
 	)
 	return i, err
 }
@@ -241,8 +244,9 @@ func (q *Queries) ReopenPackage(ctx context.Context, arg ReopenPackageParams) er
 	return err
 }
 
-const setPackageProperties = `-- name: SetPackageProperties :exec
+const setPackageProperties = `-- name: SetPackageProperties :one
 UPDATE packages SET properties = $1 WHERE namespace_id = $2 AND id = $3
+RETURNING octet_length(properties::text)::integer
 `
 
 type SetPackagePropertiesParams struct {
@@ -251,9 +255,11 @@ type SetPackagePropertiesParams struct {
 	ID          int64
 }
 
-func (q *Queries) SetPackageProperties(ctx context.Context, arg SetPackagePropertiesParams) error {
-	_, err := q.db.Exec(ctx, setPackageProperties, arg.Properties, arg.NamespaceID, arg.ID)
-	return err
+func (q *Queries) SetPackageProperties(ctx context.Context, arg SetPackagePropertiesParams) (int32, error) {
+	row := q.db.QueryRow(ctx, setPackageProperties, arg.Properties, arg.NamespaceID, arg.ID)
+	var column_1 int32
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const trashPackage = `-- name: TrashPackage :exec
@@ -276,7 +282,7 @@ INSERT INTO packages AS p (namespace_id, repository_id, name, revision, created_
 VALUES ($1, $2, $3, 1, $4, $4, '')
 ON CONFLICT (namespace_id, repository_id, name)
 DO UPDATE SET revision = p.revision + 1, updated_at = excluded.updated_at
-RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text
+RETURNING namespace_id, id, repository_id, name, revision, version_count, properties, created_at, updated_at, deleted_at, purging, search_text, index_bytes
 `
 
 type UpsertPackageParams struct {
@@ -307,6 +313,7 @@ func (q *Queries) UpsertPackage(ctx context.Context, arg UpsertPackageParams) (P
 		&i.DeletedAt,
 		&i.Purging,
 		&i.SearchText,
+		&i.IndexBytes,
 	)
 	return i, err
 }

@@ -42,9 +42,10 @@ func (q *Queries) BeginRepositoryPurge(ctx context.Context, arg BeginRepositoryP
 
 const deleteFiles = `-- name: DeleteFiles :one
 WITH removed AS (
-    DELETE FROM files f WHERE f.namespace_id = $1 AND f.package_id = $2 AND f.id = ANY ($3::bigint[]) RETURNING 1
+    DELETE FROM files f WHERE f.namespace_id = $1 AND f.package_id = $2 AND f.id = ANY ($3::bigint[])
+    RETURNING f.version_id, octet_length(f.metadata) AS metadata_bytes
 )
-SELECT count(*) FROM removed
+SELECT count(*) AS files, coalesce(sum(metadata_bytes) FILTER (WHERE version_id IS NOT NULL), 0)::bigint AS metadata_bytes FROM removed
 `
 
 type DeleteFilesParams struct {
@@ -53,11 +54,16 @@ type DeleteFilesParams struct {
 	IDs         []int64
 }
 
-func (q *Queries) DeleteFiles(ctx context.Context, arg DeleteFilesParams) (int64, error) {
+type DeleteFilesRow struct {
+	Files         int64
+	MetadataBytes int64
+}
+
+func (q *Queries) DeleteFiles(ctx context.Context, arg DeleteFilesParams) (DeleteFilesRow, error) {
 	row := q.db.QueryRow(ctx, deleteFiles, arg.NamespaceID, arg.PackageID, arg.IDs)
-	var count int64
-	err := row.Scan(&count)
-	return count, err
+	var i DeleteFilesRow
+	err := row.Scan(&i.Files, &i.MetadataBytes)
+	return i, err
 }
 
 const filesHeldByVersions = `-- name: FilesHeldByVersions :many
@@ -373,11 +379,15 @@ func (q *Queries) PurgeTags(ctx context.Context, arg PurgeTagsParams) (PurgeTags
 
 const purgeVersions = `-- name: PurgeVersions :one
 WITH removed AS (
-    DELETE FROM versions v WHERE v.namespace_id = $1 AND v.package_id = $2 AND v.id = ANY ($3::bigint[]) RETURNING 1
+    DELETE FROM versions v WHERE v.namespace_id = $1 AND v.package_id = $2 AND v.id = ANY ($3::bigint[])
+    RETURNING version_bytes(v) AS metadata_bytes, v.index_bytes
+), total AS (
+    SELECT count(*) AS versions, coalesce(sum(r.metadata_bytes), 0)::bigint AS metadata_bytes,
+           coalesce(sum(r.index_bytes), 0)::bigint AS index_bytes FROM removed r
 )
-UPDATE packages p SET version_count = p.version_count - (SELECT count(*) FROM removed)
+UPDATE packages p SET version_count = p.version_count - total.versions, index_bytes = p.index_bytes - total.index_bytes FROM total
 WHERE p.namespace_id = $1 AND p.id = $2
-RETURNING (SELECT count(*) FROM removed) AS versions
+RETURNING total.versions, total.metadata_bytes
 `
 
 type PurgeVersionsParams struct {
@@ -386,11 +396,16 @@ type PurgeVersionsParams struct {
 	IDs         []int64
 }
 
-func (q *Queries) PurgeVersions(ctx context.Context, arg PurgeVersionsParams) (int64, error) {
+type PurgeVersionsRow struct {
+	Versions      int64
+	MetadataBytes int64
+}
+
+func (q *Queries) PurgeVersions(ctx context.Context, arg PurgeVersionsParams) (PurgeVersionsRow, error) {
 	row := q.db.QueryRow(ctx, purgeVersions, arg.NamespaceID, arg.PackageID, arg.IDs)
-	var versions int64
-	err := row.Scan(&versions)
-	return versions, err
+	var i PurgeVersionsRow
+	err := row.Scan(&i.Versions, &i.MetadataBytes)
+	return i, err
 }
 
 const repositoriesToPurge = `-- name: RepositoriesToPurge :many

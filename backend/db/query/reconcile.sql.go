@@ -14,13 +14,13 @@ import (
 
 const correctDrift = `-- name: CorrectDrift :many
 WITH recomputed AS MATERIALIZED (
-    SELECT r.namespace_id, r.scope_id, r.versions, r.bytes FROM usage_recomputed r WHERE r.namespace_id = $2
+    SELECT r.namespace_id, r.scope_id, r.versions, r.bytes, r.metadata_bytes FROM usage_recomputed r WHERE r.namespace_id = $2
 )
-INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, at)
-SELECT r.namespace_id, r.scope_id, r.versions - c.versions, r.bytes - c.bytes, $1
+INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, metadata_bytes, at)
+SELECT r.namespace_id, r.scope_id, r.versions - c.versions, r.bytes - c.bytes, r.metadata_bytes - c.metadata_bytes, $1
 FROM recomputed r JOIN usage_counted c ON c.namespace_id = $2 AND c.scope_id = r.scope_id
-WHERE r.versions <> c.versions OR r.bytes <> c.bytes
-RETURNING scope_id, versions, bytes
+WHERE (r.versions, r.bytes, r.metadata_bytes) <> (c.versions, c.bytes, c.metadata_bytes)
+RETURNING scope_id, versions, bytes, metadata_bytes
 `
 
 type CorrectDriftParams struct {
@@ -29,9 +29,10 @@ type CorrectDriftParams struct {
 }
 
 type CorrectDriftRow struct {
-	ScopeID  uuid.UUID
-	Versions int64
-	Bytes    int64
+	ScopeID       uuid.UUID
+	Versions      int64
+	Bytes         int64
+	MetadataBytes int64
 }
 
 // CorrectDrift sees the catalog, the statistics and the journal in one snapshot.
@@ -44,7 +45,12 @@ func (q *Queries) CorrectDrift(ctx context.Context, arg CorrectDriftParams) ([]C
 	var items []CorrectDriftRow
 	for rows.Next() {
 		var i CorrectDriftRow
-		if err := rows.Scan(&i.ScopeID, &i.Versions, &i.Bytes); err != nil {
+		if err := rows.Scan(
+			&i.ScopeID,
+			&i.Versions,
+			&i.Bytes,
+			&i.MetadataBytes,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

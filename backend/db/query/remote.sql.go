@@ -547,7 +547,10 @@ func (q *Queries) TouchDocument(ctx context.Context, arg TouchDocumentParams) er
 }
 
 const versionsExpecting = `-- name: VersionsExpecting :many
-SELECT v.id FROM links l
+SELECT v.id, coalesce((SELECT octet_length(f.metadata) FROM files f
+                       WHERE f.namespace_id = v.namespace_id AND f.package_id = v.package_id AND f.version_id = v.id
+                         AND f.name = l.target AND f.trash_id = 0), 0)::integer AS replaced_metadata_bytes
+FROM links l
 JOIN versions v ON v.namespace_id = l.namespace_id AND v.package_id = l.package_id AND v.id = l.version_id
 WHERE l.namespace_id = $1 AND l.package_id = $2 AND l.kind = $3 AND l.target = $4 AND v.deleted_at IS NULL
 `
@@ -559,7 +562,12 @@ type VersionsExpectingParams struct {
 	Target      string
 }
 
-func (q *Queries) VersionsExpecting(ctx context.Context, arg VersionsExpectingParams) ([]int64, error) {
+type VersionsExpectingRow struct {
+	ID                    int64
+	ReplacedMetadataBytes int32
+}
+
+func (q *Queries) VersionsExpecting(ctx context.Context, arg VersionsExpectingParams) ([]VersionsExpectingRow, error) {
 	rows, err := q.db.Query(ctx, versionsExpecting,
 		arg.NamespaceID,
 		arg.PackageID,
@@ -570,13 +578,13 @@ func (q *Queries) VersionsExpecting(ctx context.Context, arg VersionsExpectingPa
 		return nil, err
 	}
 	defer rows.Close()
-	var items []int64
+	var items []VersionsExpectingRow
 	for rows.Next() {
-		var id int64
-		if err := rows.Scan(&id); err != nil {
+		var i VersionsExpectingRow
+		if err := rows.Scan(&i.ID, &i.ReplacedMetadataBytes); err != nil {
 			return nil, err
 		}
-		items = append(items, id)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ WHERE v.namespace_id = $3 AND v.package_id = $4 AND v.deleted_at IS NULL
       SELECT FROM tags t
       JOIN versions held ON held.namespace_id = t.namespace_id AND held.package_id = t.package_id AND held.id = t.version_id
       WHERE t.namespace_id = $3 AND t.package_id = $4 AND t.name = $1 AND held.deleted_at IS NULL)
-ORDER BY v.sort_key DESC, v.id DESC LIMIT 1
+ORDER BY v.prerelease, v.sort_key DESC, v.id DESC LIMIT 1
 ON CONFLICT (namespace_id, package_id, name)
 DO UPDATE SET version_id = excluded.version_id, by_alias = false, updated_at = excluded.updated_at,
               fallen_from = coalesce(tags.fallen_from, tags.version_id)
@@ -48,7 +48,7 @@ type EnsureTagParams struct {
 	PackageID   int64
 }
 
-// EnsureTag points a tag at the highest live version, unless it has a live one.
+// EnsureTag points a tag at the highest live release, or else prerelease, unless it has a live version.
 func (q *Queries) EnsureTag(ctx context.Context, arg EnsureTagParams) error {
 	_, err := q.db.Exec(ctx, ensureTag,
 		arg.Name,
@@ -251,7 +251,7 @@ const returnFallenTags = `-- name: ReturnFallenTags :exec
 UPDATE tags t SET updated_at = $1, (version_id, fallen_from) = (
     SELECT v.id, nullif(t.fallen_from, v.id) FROM versions v
     WHERE v.namespace_id = t.namespace_id AND v.package_id = t.package_id AND v.deleted_at IS NULL
-    ORDER BY v.id = t.fallen_from DESC, v.sort_key DESC, v.id DESC LIMIT 1)
+    ORDER BY v.id = t.fallen_from DESC, v.prerelease, v.sort_key DESC, v.id DESC LIMIT 1)
 WHERE t.namespace_id = $2 AND t.package_id = $3 AND t.fallen_from IS NOT NULL
 `
 
@@ -262,7 +262,7 @@ type ReturnFallenTagsParams struct {
 }
 
 // ReturnFallenTags points a fallen tag at the version it was set to if that is
-// live again, and else at the highest that is.
+// live again, and else where EnsureTag would.
 func (q *Queries) ReturnFallenTags(ctx context.Context, arg ReturnFallenTagsParams) error {
 	_, err := q.db.Exec(ctx, returnFallenTags, arg.Now, arg.NamespaceID, arg.PackageID)
 	return err

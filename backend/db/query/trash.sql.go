@@ -286,7 +286,7 @@ func (q *Queries) RestoreBuild(ctx context.Context, arg RestoreBuildParams) ([]i
 }
 
 const restoreFiles = `-- name: RestoreFiles :exec
-UPDATE files SET deleted_at = NULL, trash_id = 0, pinned = build_group <> ''
+UPDATE files SET deleted_at = NULL, trash_id = 0, pinned = build_group <> '', unconfirmed_by = NULL, withdrawn = false
 WHERE namespace_id = $1 AND package_id = $2 AND id = ANY ($3::bigint[])
 `
 

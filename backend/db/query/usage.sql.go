@@ -13,7 +13,7 @@ import (
 )
 
 const accountingHealth = `-- name: AccountingHealth :one
-SELECT coalesce((SELECT max((SELECT c.bytes FROM usage_counted c WHERE c.namespace_id = n.id AND c.scope_id = n.id)::float8
+SELECT coalesce((SELECT max((SELECT c.bytes + c.metadata_bytes FROM usage_counted c WHERE c.namespace_id = n.id AND c.scope_id = n.id)::float8
                             / greatest(n.quota_bytes, 1))
                  FROM namespaces n WHERE n.quota_bytes IS NOT NULL AND n.deleted_at IS NULL), 0)::float8 AS fullest_quota,
        (SELECT count(*) FROM namespaces n LEFT JOIN reconciliations c ON c.namespace_id = n.id
@@ -56,15 +56,17 @@ func (q *Queries) AccountingHealth(ctx context.Context, arg AccountingHealthPara
 }
 
 const appendJournal = `-- name: AppendJournal :exec
-INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, at) VALUES ($1, $2, $3, $4, $5)
+INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, metadata_bytes, at)
+VALUES ($1, $2, $3, $4, $5, $6)
 `
 
 type AppendJournalParams struct {
-	NamespaceID uuid.UUID
-	ScopeID     uuid.UUID
-	Versions    int64
-	Bytes       int64
-	At          time.Time
+	NamespaceID   uuid.UUID
+	ScopeID       uuid.UUID
+	Versions      int64
+	Bytes         int64
+	MetadataBytes int64
+	At            time.Time
 }
 
 func (q *Queries) AppendJournal(ctx context.Context, arg AppendJournalParams) error {
@@ -73,6 +75,7 @@ func (q *Queries) AppendJournal(ctx context.Context, arg AppendJournalParams) er
 		arg.ScopeID,
 		arg.Versions,
 		arg.Bytes,
+		arg.MetadataBytes,
 		arg.At,
 	)
 	return err
@@ -208,7 +211,8 @@ func (q *Queries) LargestPackages(ctx context.Context, arg LargestPackagesParams
 
 const readUsage = `-- name: ReadUsage :one
 SELECT coalesce(sum(versions), 0)::bigint AS versions, coalesce(sum(bytes), 0)::bigint AS bytes,
-       coalesce(sum(downloads), 0)::bigint AS downloads, coalesce(sum(egress_bytes), 0)::bigint AS egress_bytes
+       coalesce(sum(downloads), 0)::bigint AS downloads, coalesce(sum(egress_bytes), 0)::bigint AS egress_bytes,
+       coalesce(sum(metadata_bytes), 0)::bigint AS metadata_bytes
 FROM usage_counted WHERE namespace_id = $1 AND scope_id = $2
 `
 
@@ -218,10 +222,11 @@ type ReadUsageParams struct {
 }
 
 type ReadUsageRow struct {
-	Versions    int64
-	Bytes       int64
-	Downloads   int64
-	EgressBytes int64
+	Versions      int64
+	Bytes         int64
+	Downloads     int64
+	EgressBytes   int64
+	MetadataBytes int64
 }
 
 func (q *Queries) ReadUsage(ctx context.Context, arg ReadUsageParams) (ReadUsageRow, error) {
@@ -232,6 +237,7 @@ func (q *Queries) ReadUsage(ctx context.Context, arg ReadUsageParams) (ReadUsage
 		&i.Bytes,
 		&i.Downloads,
 		&i.EgressBytes,
+		&i.MetadataBytes,
 	)
 	return i, err
 }

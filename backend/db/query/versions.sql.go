@@ -40,15 +40,15 @@ func (q *Queries) AddLinks(ctx context.Context, arg AddLinksParams) error {
 const createVersion = `-- name: CreateVersion :one
 WITH counted AS (
     UPDATE packages p
-    SET version_count = version_count + 1,
-        search_text = CASE WHEN strpos(p.search_text, lower($14::text)) > 0 THEN p.search_text
-                           WHEN octet_length(p.search_text || $14::text) < 1500 THEN p.search_text || lower($14::text) || ' ' END
+    SET version_count = version_count + 1, index_bytes = p.index_bytes + $15,
+        search_text = CASE WHEN strpos(p.search_text, lower($16::text)) > 0 THEN p.search_text
+                           WHEN octet_length(p.search_text || $16::text) < 1500 THEN p.search_text || lower($16::text) || ' ' END
     WHERE p.namespace_id = $1 AND p.id = $2
 )
 INSERT INTO versions (namespace_id, package_id, name, alias, sort_key, metadata, description, keywords,
-                      deprecation, publisher, created_revision, changed_revision, published_at, pushed_at)
+                      deprecation, publisher, created_revision, changed_revision, published_at, pushed_at, prerelease, index_bytes)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8,
-        $9, $10, $11, $11, $12, $13)
+        $9, $10, $11, $11, $12, $13, $14, $15)
 RETURNING id
 `
 
@@ -66,6 +66,8 @@ type CreateVersionParams struct {
 	Revision    int64
 	PublishedAt time.Time
 	PushedAt    time.Time
+	Prerelease  bool
+	IndexBytes  int64
 	SearchText  string
 }
 
@@ -84,6 +86,8 @@ func (q *Queries) CreateVersion(ctx context.Context, arg CreateVersionParams) (i
 		arg.Revision,
 		arg.PublishedAt,
 		arg.PushedAt,
+		arg.Prerelease,
+		arg.IndexBytes,
 		arg.SearchText,
 	)
 	var id int64
@@ -91,29 +95,48 @@ func (q *Queries) CreateVersion(ctx context.Context, arg CreateVersionParams) (i
 	return id, err
 }
 
-const deprecateVersions = `-- name: DeprecateVersions :exec
-UPDATE versions v SET deprecation = given.message, changed_revision = $1
-FROM (SELECT unnest($4::bigint[]) AS id, unnest($5::text[]) AS message) given
-WHERE v.namespace_id = $2 AND v.package_id = $3 AND v.id = given.id
+const deprecateVersions = `-- name: DeprecateVersions :one
+WITH changed AS (
+    UPDATE versions v SET deprecation = given.message, changed_revision = $3,
+        index_bytes = greatest(v.index_bytes + octet_length(given.message) - octet_length(v.deprecation), 0)
+    FROM (SELECT unnest($4::bigint[]) AS id, unnest($5::text[]) AS message) given,
+    LATERAL (SELECT o.deprecation, o.index_bytes FROM versions o
+             WHERE o.namespace_id = $1 AND o.package_id = $2 AND o.id = given.id LIMIT 1) before
+    WHERE v.namespace_id = $1 AND v.package_id = $2 AND v.id = given.id AND v.deprecation <> given.message
+    RETURNING octet_length(v.deprecation) - octet_length(before.deprecation) AS metadata_bytes, v.index_bytes - before.index_bytes AS index_bytes
+), grown AS (
+    SELECT coalesce(sum(c.metadata_bytes), 0)::bigint AS metadata_bytes, coalesce(sum(c.index_bytes), 0)::bigint AS index_bytes FROM changed c
+)
+UPDATE packages p SET index_bytes = p.index_bytes + grown.index_bytes FROM grown
+WHERE p.namespace_id = $1 AND p.id = $2
+RETURNING grown.metadata_bytes, grown.index_bytes
 `
 
 type DeprecateVersionsParams struct {
-	Revision    int64
 	NamespaceID uuid.UUID
 	PackageID   int64
+	Revision    int64
 	IDs         []int64
 	Messages    []string
 }
 
-func (q *Queries) DeprecateVersions(ctx context.Context, arg DeprecateVersionsParams) error {
-	_, err := q.db.Exec(ctx, deprecateVersions,
-		arg.Revision,
+type DeprecateVersionsRow struct {
+	MetadataBytes int64
+	IndexBytes    int64
+}
+
+// DeprecateVersions returns by how much the metadata and the package's index have grown.
+func (q *Queries) DeprecateVersions(ctx context.Context, arg DeprecateVersionsParams) (DeprecateVersionsRow, error) {
+	row := q.db.QueryRow(ctx, deprecateVersions,
 		arg.NamespaceID,
 		arg.PackageID,
+		arg.Revision,
 		arg.IDs,
 		arg.Messages,
 	)
-	return err
+	var i DeprecateVersionsRow
+	err := row.Scan(&i.MetadataBytes, &i.IndexBytes)
+	return i, err
 }
 
 const findLinkFromOthers = `-- name: FindLinkFromOthers :one
@@ -217,7 +240,7 @@ func (q *Queries) GetVersionState(ctx context.Context, arg GetVersionStateParams
 }
 
 const getVersions = `-- name: GetVersions :many
-SELECT v.namespace_id, v.package_id, v.id, v.name, v.alias, v.sort_key, v.metadata, v.description, v.keywords, v.deprecation, v.publisher, v.created_revision, v.changed_revision, v.published_at, v.pushed_at, v.pinned, v.deleted_at, u.last_used_at, coalesce(u.downloads, 0)::bigint AS downloads FROM versions v
+SELECT v.namespace_id, v.package_id, v.id, v.name, v.alias, v.sort_key, v.metadata, v.description, v.keywords, v.deprecation, v.publisher, v.created_revision, v.changed_revision, v.published_at, v.pushed_at, v.pinned, v.deleted_at, v.index_bytes, v.prerelease, v.complete, u.last_used_at, coalesce(u.downloads, 0)::bigint AS downloads FROM versions v
 LEFT JOIN version_uses u ON u.namespace_id = v.namespace_id AND u.package_id = v.package_id AND u.version_id = v.id
 WHERE v.namespace_id = $1 AND v.package_id = $2 AND v.id = ANY ($3::bigint[])
 ORDER BY v.sort_key, v.id
@@ -262,6 +285,9 @@ func (q *Queries) GetVersions(ctx context.Context, arg GetVersionsParams) ([]Get
 			&i.Version.PushedAt,
 			&i.Version.Pinned,
 			&i.Version.DeletedAt,
+			&i.Version.IndexBytes,
+			&i.Version.Prerelease,
+			&i.Version.Complete,
 			&i.LastUsedAt,
 			&i.Downloads,
 		); err != nil {
@@ -409,14 +435,16 @@ func (q *Queries) PinVersions(ctx context.Context, arg PinVersionsParams) error 
 }
 
 const reviseVersion = `-- name: ReviseVersion :exec
-UPDATE versions SET alias = $1, changed_revision = $2, pushed_at = $3, deleted_at = NULL
-WHERE namespace_id = $4 AND package_id = $5 AND id = $6
+UPDATE versions SET alias = $1, changed_revision = $2, pushed_at = $3, deleted_at = NULL,
+                    complete = complete AND (deleted_at IS NULL OR NOT $4::boolean)
+WHERE namespace_id = $5 AND package_id = $6 AND id = $7
 `
 
 type ReviseVersionParams struct {
 	Alias       string
 	Revision    int64
 	Now         time.Time
+	DropsFiles  bool
 	NamespaceID uuid.UUID
 	PackageID   int64
 	ID          int64
@@ -427,6 +455,7 @@ func (q *Queries) ReviseVersion(ctx context.Context, arg ReviseVersionParams) er
 		arg.Alias,
 		arg.Revision,
 		arg.Now,
+		arg.DropsFiles,
 		arg.NamespaceID,
 		arg.PackageID,
 		arg.ID,

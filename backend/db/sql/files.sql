@@ -19,12 +19,12 @@ WHERE f.namespace_id = @namespace_id AND f.package_id = @package_id AND f.id > @
 ORDER BY f.id + 0 LIMIT @max_rows;
 
 -- name: FileStates :many
-SELECT id, name, sha256, (deleted_at IS NOT NULL)::boolean AS hidden FROM files
+SELECT id, name, sha256, (deleted_at IS NOT NULL)::boolean AS hidden, octet_length(metadata)::integer AS metadata_bytes FROM files
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id::bigint
   AND name = ANY (@names::text[]) AND trash_id = 0;
 
 -- name: ShownFilesOfVersion :many
-SELECT id, name, sha256, essential FROM files
+SELECT id, name, sha256, essential, unconfirmed_by, created_at FROM files
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id::bigint AND deleted_at IS NULL;
 
 -- HasDamage looks at the version's essential files, and at those of all that it contains.
@@ -42,18 +42,21 @@ SELECT EXISTS (SELECT FROM parts
                JOIN blobs b ON b.namespace_id = f.namespace_id AND b.sha256 = f.sha256
                WHERE f.essential AND b.damaged_at IS NOT NULL);
 
+-- PutFiles takes the same bytes for a second time as their confirmation.
 -- name: PutFiles :exec
 INSERT INTO files (namespace_id, package_id, repository_id, version_id, created_at, name, sha256,
-                   media_type, build_group, metadata, counts_as_download, outlives_version, essential)
+                   media_type, build_group, metadata, counts_as_download, outlives_version, essential, unconfirmed_by)
 SELECT @namespace_id, @package_id, @repository_id, sqlc.narg(version_id)::bigint, @now,
        unnest(@names::text[]), unnest(@digests::bytea[]), unnest(@media_types::text[]),
        unnest(@build_groups::text[]), unnest(@metadata::bytea[]),
-       unnest(@counts_as_download::boolean[]), unnest(@outlives_version::boolean[]), unnest(@essential::boolean[])
+       unnest(@counts_as_download::boolean[]), unnest(@outlives_version::boolean[]), unnest(@essential::boolean[]),
+       (ARRAY[@uploader::text])[unnest(@unconfirmed::boolean[])::integer]
 ON CONFLICT (namespace_id, package_id, version_id, name, trash_id)
 DO UPDATE SET sha256 = excluded.sha256, media_type = excluded.media_type, build_group = excluded.build_group,
               metadata = excluded.metadata, counts_as_download = excluded.counts_as_download,
               outlives_version = excluded.outlives_version, essential = excluded.essential,
-              created_at = excluded.created_at, deleted_at = NULL;
+              created_at = excluded.created_at, deleted_at = NULL, withdrawn = false,
+              unconfirmed_by = CASE WHEN files.sha256 <> excluded.sha256 THEN excluded.unconfirmed_by END;
 
 -- TrashFiles frees the files' names. Those that are hidden already keep their date.
 -- name: TrashFiles :exec
@@ -80,3 +83,13 @@ LIMIT 1;
 UPDATE files SET deleted_at = @now::timestamptz
 WHERE namespace_id = @namespace_id AND sha256 = @sha256 AND repository_id = @repository_id
   AND package_id = @package_id AND deleted_at IS NULL;
+
+-- CurrentContent is NULL unless the version with the tag, or else the name, serves the file.
+-- name: CurrentContent :one
+SELECT (SELECT f.sha256 FROM versions v
+        JOIN files f ON f.namespace_id = v.namespace_id AND f.package_id = v.package_id AND f.version_id = v.id
+        WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.deleted_at IS NULL
+          AND f.name = @name AND f.deleted_at IS NULL
+          AND v.id = CASE WHEN @tag::text = ''
+              THEN (SELECT n.id FROM versions n WHERE n.namespace_id = @namespace_id AND n.package_id = @package_id AND n.name = @version)
+              ELSE (SELECT t.version_id FROM tags t WHERE t.namespace_id = @namespace_id AND t.package_id = @package_id AND t.name = @tag::text) END)::bytea;

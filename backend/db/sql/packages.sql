@@ -47,8 +47,9 @@ WHERE p.namespace_id = @namespace_id AND p.repository_id = @repository_id AND p.
   AND NOT EXISTS (SELECT FROM unnest(@words::text[]) word WHERE strpos(p.search_text, lower(word)) = 0 OFFSET 0)
 ORDER BY p.name LIMIT @max_rows;
 
--- name: SetPackageProperties :exec
-UPDATE packages SET properties = @properties WHERE namespace_id = @namespace_id AND id = @id;
+-- name: SetPackageProperties :one
+UPDATE packages SET properties = @properties WHERE namespace_id = @namespace_id AND id = @id
+RETURNING octet_length(properties::text)::integer;
 
 -- name: TrashPackage :exec
 UPDATE packages SET deleted_at = @now::timestamptz WHERE namespace_id = @namespace_id AND id = @id;

@@ -90,17 +90,22 @@ LIMIT @max_rows;
 
 -- name: DeleteFiles :one
 WITH removed AS (
-    DELETE FROM files f WHERE f.namespace_id = @namespace_id AND f.package_id = @package_id AND f.id = ANY (@ids::bigint[]) RETURNING 1
+    DELETE FROM files f WHERE f.namespace_id = @namespace_id AND f.package_id = @package_id AND f.id = ANY (@ids::bigint[])
+    RETURNING f.version_id, octet_length(f.metadata) AS metadata_bytes
 )
-SELECT count(*) FROM removed;
+SELECT count(*) AS files, coalesce(sum(metadata_bytes) FILTER (WHERE version_id IS NOT NULL), 0)::bigint AS metadata_bytes FROM removed;
 
 -- name: PurgeVersions :one
 WITH removed AS (
-    DELETE FROM versions v WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.id = ANY (@ids::bigint[]) RETURNING 1
+    DELETE FROM versions v WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.id = ANY (@ids::bigint[])
+    RETURNING version_bytes(v) AS metadata_bytes, v.index_bytes
+), total AS (
+    SELECT count(*) AS versions, coalesce(sum(r.metadata_bytes), 0)::bigint AS metadata_bytes,
+           coalesce(sum(r.index_bytes), 0)::bigint AS index_bytes FROM removed r
 )
-UPDATE packages p SET version_count = p.version_count - (SELECT count(*) FROM removed)
+UPDATE packages p SET version_count = p.version_count - total.versions, index_bytes = p.index_bytes - total.index_bytes FROM total
 WHERE p.namespace_id = @namespace_id AND p.id = @package_id
-RETURNING (SELECT count(*) FROM removed) AS versions;
+RETURNING total.versions, total.metadata_bytes;
 
 -- PurgeTags takes no package's lock, since readers cannot see the change.
 -- name: PurgeTags :one

@@ -13,13 +13,13 @@ ON CONFLICT DO NOTHING;
 -- CorrectDrift sees the catalog, the statistics and the journal in one snapshot.
 -- name: CorrectDrift :many
 WITH recomputed AS MATERIALIZED (
-    SELECT r.namespace_id, r.scope_id, r.versions, r.bytes FROM usage_recomputed r WHERE r.namespace_id = @namespace_id
+    SELECT r.* FROM usage_recomputed r WHERE r.namespace_id = @namespace_id
 )
-INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, at)
-SELECT r.namespace_id, r.scope_id, r.versions - c.versions, r.bytes - c.bytes, @now
+INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, metadata_bytes, at)
+SELECT r.namespace_id, r.scope_id, r.versions - c.versions, r.bytes - c.bytes, r.metadata_bytes - c.metadata_bytes, @now
 FROM recomputed r JOIN usage_counted c ON c.namespace_id = @namespace_id AND c.scope_id = r.scope_id
-WHERE r.versions <> c.versions OR r.bytes <> c.bytes
-RETURNING scope_id, versions, bytes;
+WHERE (r.versions, r.bytes, r.metadata_bytes) <> (c.versions, c.bytes, c.metadata_bytes)
+RETURNING scope_id, versions, bytes, metadata_bytes;
 
 -- name: StampReconciliation :exec
 INSERT INTO reconciliations AS c (namespace_id, last_at, drift_versions, drift_bytes)

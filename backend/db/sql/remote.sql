@@ -53,7 +53,10 @@ UPDATE files SET modified_at = @modified_at, checked_at = @checked_at
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND sha256 = @sha256 AND name = @name;
 
 -- name: VersionsExpecting :many
-SELECT v.id FROM links l
+SELECT v.id, coalesce((SELECT octet_length(f.metadata) FROM files f
+                       WHERE f.namespace_id = v.namespace_id AND f.package_id = v.package_id AND f.version_id = v.id
+                         AND f.name = l.target AND f.trash_id = 0), 0)::integer AS replaced_metadata_bytes
+FROM links l
 JOIN versions v ON v.namespace_id = l.namespace_id AND v.package_id = l.package_id AND v.id = l.version_id
 WHERE l.namespace_id = @namespace_id AND l.package_id = @package_id AND l.kind = @kind AND l.target = @target AND v.deleted_at IS NULL;
 

@@ -5,7 +5,7 @@ ON CONFLICT (namespace_id, package_id, name)
 DO UPDATE SET version_id = excluded.version_id, by_alias = excluded.by_alias, updated_at = excluded.updated_at, fallen_from = NULL
 WHERE (t.version_id, t.by_alias) <> (excluded.version_id, excluded.by_alias) OR t.fallen_from IS NOT NULL;
 
--- EnsureTag points a tag at the highest live version, unless it has a live one.
+-- EnsureTag points a tag at the highest live release, or else prerelease, unless it has a live version.
 -- name: EnsureTag :exec
 INSERT INTO tags (namespace_id, package_id, name, version_id, updated_at)
 SELECT v.namespace_id, v.package_id, @name, v.id, @now FROM versions v
@@ -14,18 +14,18 @@ WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.delete
       SELECT FROM tags t
       JOIN versions held ON held.namespace_id = t.namespace_id AND held.package_id = t.package_id AND held.id = t.version_id
       WHERE t.namespace_id = @namespace_id AND t.package_id = @package_id AND t.name = @name AND held.deleted_at IS NULL)
-ORDER BY v.sort_key DESC, v.id DESC LIMIT 1
+ORDER BY v.prerelease, v.sort_key DESC, v.id DESC LIMIT 1
 ON CONFLICT (namespace_id, package_id, name)
 DO UPDATE SET version_id = excluded.version_id, by_alias = false, updated_at = excluded.updated_at,
               fallen_from = coalesce(tags.fallen_from, tags.version_id);
 
 -- ReturnFallenTags points a fallen tag at the version it was set to if that is
--- live again, and else at the highest that is.
+-- live again, and else where EnsureTag would.
 -- name: ReturnFallenTags :exec
 UPDATE tags t SET updated_at = @now, (version_id, fallen_from) = (
     SELECT v.id, nullif(t.fallen_from, v.id) FROM versions v
     WHERE v.namespace_id = t.namespace_id AND v.package_id = t.package_id AND v.deleted_at IS NULL
-    ORDER BY v.id = t.fallen_from DESC, v.sort_key DESC, v.id DESC LIMIT 1)
+    ORDER BY v.id = t.fallen_from DESC, v.prerelease, v.sort_key DESC, v.id DESC LIMIT 1)
 WHERE t.namespace_id = @namespace_id AND t.package_id = @package_id AND t.fallen_from IS NOT NULL;
 
 -- name: GetLiveTag :one

@@ -112,7 +112,7 @@ ORDER BY name, deleted_at DESC, id DESC;
 
 -- RestoreFiles pins a file of a build, or retention could take it at once.
 -- name: RestoreFiles :exec
-UPDATE files SET deleted_at = NULL, trash_id = 0, pinned = build_group <> ''
+UPDATE files SET deleted_at = NULL, trash_id = 0, pinned = build_group <> '', unconfirmed_by = NULL, withdrawn = false
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = ANY (@ids::bigint[]);
 
 -- name: TrashBuilds :exec

@@ -5,7 +5,8 @@ INSERT INTO usage_statistics (namespace_id, scope_id) VALUES (@namespace_id, @sc
 DELETE FROM usage_statistics WHERE namespace_id = @namespace_id AND scope_id = @scope_id;
 
 -- name: AppendJournal :exec
-INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, at) VALUES (@namespace_id, @scope_id, @versions, @bytes, @at);
+INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, metadata_bytes, at)
+VALUES (@namespace_id, @scope_id, @versions, @bytes, @metadata_bytes, @at);
 
 -- name: AppendTraffic :exec
 INSERT INTO usage_journal (namespace_id, scope_id, downloads, egress_bytes, at)
@@ -14,7 +15,8 @@ SELECT unnest(@namespace_ids::uuid[]), unnest(@scope_ids::uuid[]), unnest(@downl
 
 -- name: ReadUsage :one
 SELECT coalesce(sum(versions), 0)::bigint AS versions, coalesce(sum(bytes), 0)::bigint AS bytes,
-       coalesce(sum(downloads), 0)::bigint AS downloads, coalesce(sum(egress_bytes), 0)::bigint AS egress_bytes
+       coalesce(sum(downloads), 0)::bigint AS downloads, coalesce(sum(egress_bytes), 0)::bigint AS egress_bytes,
+       coalesce(sum(metadata_bytes), 0)::bigint AS metadata_bytes
 FROM usage_counted WHERE namespace_id = @namespace_id AND scope_id = @scope_id;
 
 -- name: GetQuota :one
@@ -61,7 +63,7 @@ JOIN repositories r ON r.id = p.repository_id
 ORDER BY l.bytes DESC, l.package_id;
 
 -- name: AccountingHealth :one
-SELECT coalesce((SELECT max((SELECT c.bytes FROM usage_counted c WHERE c.namespace_id = n.id AND c.scope_id = n.id)::float8
+SELECT coalesce((SELECT max((SELECT c.bytes + c.metadata_bytes FROM usage_counted c WHERE c.namespace_id = n.id AND c.scope_id = n.id)::float8
                             / greatest(n.quota_bytes, 1))
                  FROM namespaces n WHERE n.quota_bytes IS NOT NULL AND n.deleted_at IS NULL), 0)::float8 AS fullest_quota,
        (SELECT count(*) FROM namespaces n LEFT JOIN reconciliations c ON c.namespace_id = n.id

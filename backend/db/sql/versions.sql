@@ -5,19 +5,20 @@ WHERE namespace_id = @namespace_id AND package_id = @package_id AND name = @name
 -- name: CreateVersion :one
 WITH counted AS (
     UPDATE packages p
-    SET version_count = version_count + 1,
+    SET version_count = version_count + 1, index_bytes = p.index_bytes + @index_bytes,
         search_text = CASE WHEN strpos(p.search_text, lower(@search_text::text)) > 0 THEN p.search_text
                            WHEN octet_length(p.search_text || @search_text::text) < 1500 THEN p.search_text || lower(@search_text::text) || ' ' END
     WHERE p.namespace_id = @namespace_id AND p.id = @package_id
 )
 INSERT INTO versions (namespace_id, package_id, name, alias, sort_key, metadata, description, keywords,
-                      deprecation, publisher, created_revision, changed_revision, published_at, pushed_at)
+                      deprecation, publisher, created_revision, changed_revision, published_at, pushed_at, prerelease, index_bytes)
 VALUES (@namespace_id, @package_id, @name, @alias, @sort_key, @metadata, @description, @keywords,
-        @deprecation, @publisher, @revision, @revision, @published_at, @pushed_at)
+        @deprecation, @publisher, @revision, @revision, @published_at, @pushed_at, @prerelease, @index_bytes)
 RETURNING id;
 
 -- name: ReviseVersion :exec
-UPDATE versions SET alias = @alias, changed_revision = @revision, pushed_at = @now, deleted_at = NULL
+UPDATE versions SET alias = @alias, changed_revision = @revision, pushed_at = @now, deleted_at = NULL,
+                    complete = complete AND (deleted_at IS NULL OR NOT @drops_files::boolean)
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = @id;
 
 -- name: MarkVersionsChanged :exec
@@ -73,10 +74,22 @@ LEFT JOIN version_uses u ON u.namespace_id = v.namespace_id AND u.package_id = v
 WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.id = ANY (@ids::bigint[])
 ORDER BY v.sort_key, v.id;
 
--- name: DeprecateVersions :exec
-UPDATE versions v SET deprecation = given.message, changed_revision = @revision
-FROM (SELECT unnest(@ids::bigint[]) AS id, unnest(@messages::text[]) AS message) given
-WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.id = given.id;
+-- DeprecateVersions returns by how much the metadata and the package's index have grown.
+-- name: DeprecateVersions :one
+WITH changed AS (
+    UPDATE versions v SET deprecation = given.message, changed_revision = @revision,
+        index_bytes = greatest(v.index_bytes + octet_length(given.message) - octet_length(v.deprecation), 0)
+    FROM (SELECT unnest(@ids::bigint[]) AS id, unnest(@messages::text[]) AS message) given,
+    LATERAL (SELECT o.deprecation, o.index_bytes FROM versions o
+             WHERE o.namespace_id = @namespace_id AND o.package_id = @package_id AND o.id = given.id LIMIT 1) before
+    WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.id = given.id AND v.deprecation <> given.message
+    RETURNING octet_length(v.deprecation) - octet_length(before.deprecation) AS metadata_bytes, v.index_bytes - before.index_bytes AS index_bytes
+), grown AS (
+    SELECT coalesce(sum(c.metadata_bytes), 0)::bigint AS metadata_bytes, coalesce(sum(c.index_bytes), 0)::bigint AS index_bytes FROM changed c
+)
+UPDATE packages p SET index_bytes = p.index_bytes + grown.index_bytes FROM grown
+WHERE p.namespace_id = @namespace_id AND p.id = @package_id
+RETURNING grown.metadata_bytes, grown.index_bytes;
 
 -- name: TrashVersions :exec
 UPDATE versions SET deleted_at = @now::timestamptz, changed_revision = @revision

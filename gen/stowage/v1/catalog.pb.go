@@ -255,7 +255,9 @@ type Version struct {
 	// Exempt from retention. Not set in a PackageSummary.
 	Pinned bool `protobuf:"varint,12,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	// The first 100 in byte order. Set only with `with_tags`.
-	Tags          []string `protobuf:"bytes,13,rep,name=tags,proto3" json:"tags,omitempty"`
+	Tags []string `protobuf:"bytes,13,rep,name=tags,proto3" json:"tags,omitempty"`
+	// CompleteVersions has named it, and no file has been deleted from it since.
+	Complete      bool `protobuf:"varint,14,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +381,13 @@ func (x *Version) GetTags() []string {
 		return x.Tags
 	}
 	return nil
+}
+
+func (x *Version) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 // File is a named use of a blob.
@@ -637,7 +646,9 @@ type Publication struct {
 	// Tags to point at the version. The package's other tags stay.
 	Tags []string `protobuf:"bytes,4,rep,name=tags,proto3" json:"tags,omitempty"`
 	// Recorded when the version is created. LINK_KIND_ACCOMPANIES can be added later.
-	Links         []*Link `protobuf:"bytes,5,rep,name=links,proto3" json:"links,omitempty"`
+	Links []*Link `protobuf:"bytes,5,rep,name=links,proto3" json:"links,omitempty"`
+	// On the file that the first of `files` would replace.
+	Condition     *Condition `protobuf:"bytes,6,opt,name=condition,proto3" json:"condition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +718,78 @@ func (x *Publication) GetLinks() []*Link {
 	return nil
 }
 
+func (x *Publication) GetCondition() *Condition {
+	if x != nil {
+		return x.Condition
+	}
+	return nil
+}
+
+// Condition must hold for a write to take place, as HTTP's headers of the same names
+// must. An entry is a SHA-256 in hex, or "*" for any content.
+type Condition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When not empty, the file must exist and match one of these.
+	IfMatch []string `protobuf:"bytes,1,rep,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
+	// The file must match none of these.
+	IfNoneMatch []string `protobuf:"bytes,2,rep,name=if_none_match,json=ifNoneMatch,proto3" json:"if_none_match,omitempty"`
+	// In a Publication: look for the file in the version that has this tag.
+	Tag           string `protobuf:"bytes,3,opt,name=tag,proto3" json:"tag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Condition) Reset() {
+	*x = Condition{}
+	mi := &file_stowage_v1_catalog_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Condition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Condition) ProtoMessage() {}
+
+func (x *Condition) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_catalog_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Condition.ProtoReflect.Descriptor instead.
+func (*Condition) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Condition) GetIfMatch() []string {
+	if x != nil {
+		return x.IfMatch
+	}
+	return nil
+}
+
+func (x *Condition) GetIfNoneMatch() []string {
+	if x != nil {
+		return x.IfNoneMatch
+	}
+	return nil
+}
+
+func (x *Condition) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
 // VersionSpec describes a version to create. A version that exists keeps what
 // it has, except that it gains the alias if it has none.
 type VersionSpec struct {
@@ -725,14 +808,20 @@ type VersionSpec struct {
 	// For imports: the original date. Needs admin.
 	PublishTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=publish_time,json=publishTime,proto3" json:"publish_time,omitempty"`
 	// For imports: the original publisher. Needs admin.
-	Publisher     string `protobuf:"bytes,9,opt,name=publisher,proto3" json:"publisher,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Publisher string `protobuf:"bytes,9,opt,name=publisher,proto3" json:"publisher,omitempty"`
+	// A required tag falls to it only if no release is left.
+	Prerelease bool `protobuf:"varint,10,opt,name=prerelease,proto3" json:"prerelease,omitempty"`
+	// How much of `metadata` the package's index leaves out, as a packument does the
+	// readmes. Where the format has `single_index`, the rest and the deprecation
+	// count towards the limit `max_package_index_size`.
+	UnindexedBytes int64 `protobuf:"varint,11,opt,name=unindexed_bytes,json=unindexedBytes,proto3" json:"unindexed_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *VersionSpec) Reset() {
 	*x = VersionSpec{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[7]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +833,7 @@ func (x *VersionSpec) String() string {
 func (*VersionSpec) ProtoMessage() {}
 
 func (x *VersionSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[7]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +846,7 @@ func (x *VersionSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionSpec.ProtoReflect.Descriptor instead.
 func (*VersionSpec) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{7}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *VersionSpec) GetName() string {
@@ -823,6 +912,20 @@ func (x *VersionSpec) GetPublisher() string {
 	return ""
 }
 
+func (x *VersionSpec) GetPrerelease() bool {
+	if x != nil {
+		return x.Prerelease
+	}
+	return false
+}
+
+func (x *VersionSpec) GetUnindexedBytes() int64 {
+	if x != nil {
+		return x.UnindexedBytes
+	}
+	return 0
+}
+
 // FileSpec describes a file to attach.
 type FileSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -858,7 +961,7 @@ type FileSpec struct {
 
 func (x *FileSpec) Reset() {
 	*x = FileSpec{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[8]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +973,7 @@ func (x *FileSpec) String() string {
 func (*FileSpec) ProtoMessage() {}
 
 func (x *FileSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[8]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +986,7 @@ func (x *FileSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileSpec.ProtoReflect.Descriptor instead.
 func (*FileSpec) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{8}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FileSpec) GetName() string {
@@ -995,7 +1098,7 @@ type PublishVersionRequest struct {
 
 func (x *PublishVersionRequest) Reset() {
 	*x = PublishVersionRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[9]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1110,7 @@ func (x *PublishVersionRequest) String() string {
 func (*PublishVersionRequest) ProtoMessage() {}
 
 func (x *PublishVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[9]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1123,7 @@ func (x *PublishVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishVersionRequest.ProtoReflect.Descriptor instead.
 func (*PublishVersionRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{9}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PublishVersionRequest) GetRepository() string {
@@ -1047,7 +1150,7 @@ type PublishVersionResponse struct {
 
 func (x *PublishVersionResponse) Reset() {
 	*x = PublishVersionResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[10]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1162,7 @@ func (x *PublishVersionResponse) String() string {
 func (*PublishVersionResponse) ProtoMessage() {}
 
 func (x *PublishVersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[10]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1175,7 @@ func (x *PublishVersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishVersionResponse.ProtoReflect.Descriptor instead.
 func (*PublishVersionResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{10}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PublishVersionResponse) GetCreated() bool {
@@ -1080,6 +1183,225 @@ func (x *PublishVersionResponse) GetCreated() bool {
 		return x.Created
 	}
 	return false
+}
+
+type ConfirmFileRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Package    string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
+	Version    string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	Name       string                 `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	// At least one.
+	Expected      *Checksums `protobuf:"bytes,5,opt,name=expected,proto3" json:"expected,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmFileRequest) Reset() {
+	*x = ConfirmFileRequest{}
+	mi := &file_stowage_v1_catalog_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmFileRequest) ProtoMessage() {}
+
+func (x *ConfirmFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_catalog_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmFileRequest.ProtoReflect.Descriptor instead.
+func (*ConfirmFileRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ConfirmFileRequest) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *ConfirmFileRequest) GetPackage() string {
+	if x != nil {
+		return x.Package
+	}
+	return ""
+}
+
+func (x *ConfirmFileRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *ConfirmFileRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ConfirmFileRequest) GetExpected() *Checksums {
+	if x != nil {
+		return x.Expected
+	}
+	return nil
+}
+
+type ConfirmFileResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmFileResponse) Reset() {
+	*x = ConfirmFileResponse{}
+	mi := &file_stowage_v1_catalog_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmFileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmFileResponse) ProtoMessage() {}
+
+func (x *ConfirmFileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_catalog_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmFileResponse.ProtoReflect.Descriptor instead.
+func (*ConfirmFileResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{13}
+}
+
+type CompleteVersionsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Repository    string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Package       string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
+	Versions      []string               `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompleteVersionsRequest) Reset() {
+	*x = CompleteVersionsRequest{}
+	mi := &file_stowage_v1_catalog_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompleteVersionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompleteVersionsRequest) ProtoMessage() {}
+
+func (x *CompleteVersionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_catalog_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompleteVersionsRequest.ProtoReflect.Descriptor instead.
+func (*CompleteVersionsRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *CompleteVersionsRequest) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *CompleteVersionsRequest) GetPackage() string {
+	if x != nil {
+		return x.Package
+	}
+	return ""
+}
+
+func (x *CompleteVersionsRequest) GetVersions() []string {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+type CompleteVersionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The files that were taken back and not sent again. Each has only its version
+	// and its name.
+	MissingFiles  []*File `protobuf:"bytes,1,rep,name=missing_files,json=missingFiles,proto3" json:"missing_files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompleteVersionsResponse) Reset() {
+	*x = CompleteVersionsResponse{}
+	mi := &file_stowage_v1_catalog_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompleteVersionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompleteVersionsResponse) ProtoMessage() {}
+
+func (x *CompleteVersionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_catalog_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompleteVersionsResponse.ProtoReflect.Descriptor instead.
+func (*CompleteVersionsResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CompleteVersionsResponse) GetMissingFiles() []*File {
+	if x != nil {
+		return x.MissingFiles
+	}
+	return nil
 }
 
 type GetPackageRequest struct {
@@ -1094,7 +1416,7 @@ type GetPackageRequest struct {
 
 func (x *GetPackageRequest) Reset() {
 	*x = GetPackageRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[11]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1428,7 @@ func (x *GetPackageRequest) String() string {
 func (*GetPackageRequest) ProtoMessage() {}
 
 func (x *GetPackageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[11]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1441,7 @@ func (x *GetPackageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPackageRequest.ProtoReflect.Descriptor instead.
 func (*GetPackageRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{11}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetPackageRequest) GetRepository() string {
@@ -1152,7 +1474,7 @@ type GetPackageResponse struct {
 
 func (x *GetPackageResponse) Reset() {
 	*x = GetPackageResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[12]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1486,7 @@ func (x *GetPackageResponse) String() string {
 func (*GetPackageResponse) ProtoMessage() {}
 
 func (x *GetPackageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[12]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1499,7 @@ func (x *GetPackageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPackageResponse.ProtoReflect.Descriptor instead.
 func (*GetPackageResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{12}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetPackageResponse) GetPackage() *Package {
@@ -1205,7 +1527,7 @@ type ListPackagesRequest struct {
 
 func (x *ListPackagesRequest) Reset() {
 	*x = ListPackagesRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[13]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1217,7 +1539,7 @@ func (x *ListPackagesRequest) String() string {
 func (*ListPackagesRequest) ProtoMessage() {}
 
 func (x *ListPackagesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[13]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1230,7 +1552,7 @@ func (x *ListPackagesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPackagesRequest.ProtoReflect.Descriptor instead.
 func (*ListPackagesRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{13}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListPackagesRequest) GetRepository() string {
@@ -1285,7 +1607,7 @@ type ListPackagesResponse struct {
 
 func (x *ListPackagesResponse) Reset() {
 	*x = ListPackagesResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[14]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1297,7 +1619,7 @@ func (x *ListPackagesResponse) String() string {
 func (*ListPackagesResponse) ProtoMessage() {}
 
 func (x *ListPackagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[14]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1310,7 +1632,7 @@ func (x *ListPackagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPackagesResponse.ProtoReflect.Descriptor instead.
 func (*ListPackagesResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{14}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListPackagesResponse) GetPackages() []*PackageSummary {
@@ -1340,7 +1662,7 @@ type PackageSummary struct {
 
 func (x *PackageSummary) Reset() {
 	*x = PackageSummary{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[15]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1674,7 @@ func (x *PackageSummary) String() string {
 func (*PackageSummary) ProtoMessage() {}
 
 func (x *PackageSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[15]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1687,7 @@ func (x *PackageSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PackageSummary.ProtoReflect.Descriptor instead.
 func (*PackageSummary) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{15}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PackageSummary) GetName() string {
@@ -1392,7 +1714,7 @@ type StreamPackageRequest struct {
 
 func (x *StreamPackageRequest) Reset() {
 	*x = StreamPackageRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[16]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1726,7 @@ func (x *StreamPackageRequest) String() string {
 func (*StreamPackageRequest) ProtoMessage() {}
 
 func (x *StreamPackageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[16]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1739,7 @@ func (x *StreamPackageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamPackageRequest.ProtoReflect.Descriptor instead.
 func (*StreamPackageRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{16}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StreamPackageRequest) GetRepository() string {
@@ -1447,7 +1769,7 @@ type StreamPackageResponse struct {
 
 func (x *StreamPackageResponse) Reset() {
 	*x = StreamPackageResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[17]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1781,7 @@ func (x *StreamPackageResponse) String() string {
 func (*StreamPackageResponse) ProtoMessage() {}
 
 func (x *StreamPackageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[17]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1794,7 @@ func (x *StreamPackageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamPackageResponse.ProtoReflect.Descriptor instead.
 func (*StreamPackageResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{17}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StreamPackageResponse) GetPackage() *Package {
@@ -1507,7 +1829,7 @@ type SetPackagePropertiesRequest struct {
 
 func (x *SetPackagePropertiesRequest) Reset() {
 	*x = SetPackagePropertiesRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[18]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1841,7 @@ func (x *SetPackagePropertiesRequest) String() string {
 func (*SetPackagePropertiesRequest) ProtoMessage() {}
 
 func (x *SetPackagePropertiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[18]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +1854,7 @@ func (x *SetPackagePropertiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPackagePropertiesRequest.ProtoReflect.Descriptor instead.
 func (*SetPackagePropertiesRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{18}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetPackagePropertiesRequest) GetRepository() string {
@@ -1564,7 +1886,7 @@ type SetPackagePropertiesResponse struct {
 
 func (x *SetPackagePropertiesResponse) Reset() {
 	*x = SetPackagePropertiesResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[19]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1576,7 +1898,7 @@ func (x *SetPackagePropertiesResponse) String() string {
 func (*SetPackagePropertiesResponse) ProtoMessage() {}
 
 func (x *SetPackagePropertiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[19]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1589,7 +1911,7 @@ func (x *SetPackagePropertiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPackagePropertiesResponse.ProtoReflect.Descriptor instead.
 func (*SetPackagePropertiesResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{19}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{24}
 }
 
 type DeletePackageRequest struct {
@@ -1604,7 +1926,7 @@ type DeletePackageRequest struct {
 
 func (x *DeletePackageRequest) Reset() {
 	*x = DeletePackageRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[20]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1616,7 +1938,7 @@ func (x *DeletePackageRequest) String() string {
 func (*DeletePackageRequest) ProtoMessage() {}
 
 func (x *DeletePackageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[20]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1629,7 +1951,7 @@ func (x *DeletePackageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePackageRequest.ProtoReflect.Descriptor instead.
 func (*DeletePackageRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{20}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeletePackageRequest) GetRepository() string {
@@ -1662,7 +1984,7 @@ type DeletePackageResponse struct {
 
 func (x *DeletePackageResponse) Reset() {
 	*x = DeletePackageResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[21]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1674,7 +1996,7 @@ func (x *DeletePackageResponse) String() string {
 func (*DeletePackageResponse) ProtoMessage() {}
 
 func (x *DeletePackageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[21]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +2009,7 @@ func (x *DeletePackageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePackageResponse.ProtoReflect.Descriptor instead.
 func (*DeletePackageResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{21}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DeletePackageResponse) GetDeletedVersions() int64 {
@@ -1714,7 +2036,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[22]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1726,7 +2048,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[22]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +2061,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{22}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetVersionRequest) GetRepository() string {
@@ -1814,7 +2136,7 @@ type GetVersionResponse struct {
 
 func (x *GetVersionResponse) Reset() {
 	*x = GetVersionResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[23]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1826,7 +2148,7 @@ func (x *GetVersionResponse) String() string {
 func (*GetVersionResponse) ProtoMessage() {}
 
 func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[23]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1839,7 +2161,7 @@ func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionResponse.ProtoReflect.Descriptor instead.
 func (*GetVersionResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{23}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetVersionResponse) GetVersion() *Version {
@@ -1870,7 +2192,7 @@ type ListVersionsRequest struct {
 
 func (x *ListVersionsRequest) Reset() {
 	*x = ListVersionsRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[24]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1882,7 +2204,7 @@ func (x *ListVersionsRequest) String() string {
 func (*ListVersionsRequest) ProtoMessage() {}
 
 func (x *ListVersionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[24]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1895,7 +2217,7 @@ func (x *ListVersionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVersionsRequest.ProtoReflect.Descriptor instead.
 func (*ListVersionsRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{24}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListVersionsRequest) GetRepository() string {
@@ -1964,7 +2286,7 @@ type ListVersionsResponse struct {
 
 func (x *ListVersionsResponse) Reset() {
 	*x = ListVersionsResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[25]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1976,7 +2298,7 @@ func (x *ListVersionsResponse) String() string {
 func (*ListVersionsResponse) ProtoMessage() {}
 
 func (x *ListVersionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[25]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1989,7 +2311,7 @@ func (x *ListVersionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVersionsResponse.ProtoReflect.Descriptor instead.
 func (*ListVersionsResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{25}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListVersionsResponse) GetVersions() []*Version {
@@ -2017,7 +2339,7 @@ type Deprecation struct {
 
 func (x *Deprecation) Reset() {
 	*x = Deprecation{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[26]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2029,7 +2351,7 @@ func (x *Deprecation) String() string {
 func (*Deprecation) ProtoMessage() {}
 
 func (x *Deprecation) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[26]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2042,7 +2364,7 @@ func (x *Deprecation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deprecation.ProtoReflect.Descriptor instead.
 func (*Deprecation) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{26}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Deprecation) GetVersion() string {
@@ -2072,7 +2394,7 @@ type DeprecateVersionsRequest struct {
 
 func (x *DeprecateVersionsRequest) Reset() {
 	*x = DeprecateVersionsRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[27]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2084,7 +2406,7 @@ func (x *DeprecateVersionsRequest) String() string {
 func (*DeprecateVersionsRequest) ProtoMessage() {}
 
 func (x *DeprecateVersionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[27]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2097,7 +2419,7 @@ func (x *DeprecateVersionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeprecateVersionsRequest.ProtoReflect.Descriptor instead.
 func (*DeprecateVersionsRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{27}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DeprecateVersionsRequest) GetRepository() string {
@@ -2136,7 +2458,7 @@ type DeprecateVersionsResponse struct {
 
 func (x *DeprecateVersionsResponse) Reset() {
 	*x = DeprecateVersionsResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[28]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2470,7 @@ func (x *DeprecateVersionsResponse) String() string {
 func (*DeprecateVersionsResponse) ProtoMessage() {}
 
 func (x *DeprecateVersionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[28]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2483,7 @@ func (x *DeprecateVersionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeprecateVersionsResponse.ProtoReflect.Descriptor instead.
 func (*DeprecateVersionsResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{28}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{33}
 }
 
 type DeleteVersionsRequest struct {
@@ -2178,7 +2500,7 @@ type DeleteVersionsRequest struct {
 
 func (x *DeleteVersionsRequest) Reset() {
 	*x = DeleteVersionsRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[29]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2190,7 +2512,7 @@ func (x *DeleteVersionsRequest) String() string {
 func (*DeleteVersionsRequest) ProtoMessage() {}
 
 func (x *DeleteVersionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[29]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2203,7 +2525,7 @@ func (x *DeleteVersionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteVersionsRequest.ProtoReflect.Descriptor instead.
 func (*DeleteVersionsRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{29}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DeleteVersionsRequest) GetRepository() string {
@@ -2243,7 +2565,7 @@ type DeleteVersionsResponse struct {
 
 func (x *DeleteVersionsResponse) Reset() {
 	*x = DeleteVersionsResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[30]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2255,7 +2577,7 @@ func (x *DeleteVersionsResponse) String() string {
 func (*DeleteVersionsResponse) ProtoMessage() {}
 
 func (x *DeleteVersionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[30]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2268,7 +2590,7 @@ func (x *DeleteVersionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteVersionsResponse.ProtoReflect.Descriptor instead.
 func (*DeleteVersionsResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{30}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DeleteVersionsResponse) GetDeletedVersions() int64 {
@@ -2291,7 +2613,7 @@ type PinVersionsRequest struct {
 
 func (x *PinVersionsRequest) Reset() {
 	*x = PinVersionsRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[31]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2303,7 +2625,7 @@ func (x *PinVersionsRequest) String() string {
 func (*PinVersionsRequest) ProtoMessage() {}
 
 func (x *PinVersionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[31]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2316,7 +2638,7 @@ func (x *PinVersionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinVersionsRequest.ProtoReflect.Descriptor instead.
 func (*PinVersionsRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{31}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *PinVersionsRequest) GetRepository() string {
@@ -2355,7 +2677,7 @@ type PinVersionsResponse struct {
 
 func (x *PinVersionsResponse) Reset() {
 	*x = PinVersionsResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[32]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2367,7 +2689,7 @@ func (x *PinVersionsResponse) String() string {
 func (*PinVersionsResponse) ProtoMessage() {}
 
 func (x *PinVersionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[32]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2380,7 +2702,7 @@ func (x *PinVersionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinVersionsResponse.ProtoReflect.Descriptor instead.
 func (*PinVersionsResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{32}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{37}
 }
 
 type DeleteFilesRequest struct {
@@ -2391,14 +2713,16 @@ type DeleteFilesRequest struct {
 	// If one is not found, nothing is deleted.
 	Names []string `protobuf:"bytes,4,rep,name=names,proto3" json:"names,omitempty"`
 	// If these are all its files, move the version to the trash.
-	WithVersion   bool `protobuf:"varint,5,opt,name=with_version,json=withVersion,proto3" json:"with_version,omitempty"`
+	WithVersion bool `protobuf:"varint,5,opt,name=with_version,json=withVersion,proto3" json:"with_version,omitempty"`
+	// On each of the files.
+	Condition     *Condition `protobuf:"bytes,6,opt,name=condition,proto3" json:"condition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteFilesRequest) Reset() {
 	*x = DeleteFilesRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[33]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2410,7 +2734,7 @@ func (x *DeleteFilesRequest) String() string {
 func (*DeleteFilesRequest) ProtoMessage() {}
 
 func (x *DeleteFilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[33]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2423,7 +2747,7 @@ func (x *DeleteFilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteFilesRequest.ProtoReflect.Descriptor instead.
 func (*DeleteFilesRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{33}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DeleteFilesRequest) GetRepository() string {
@@ -2461,6 +2785,13 @@ func (x *DeleteFilesRequest) GetWithVersion() bool {
 	return false
 }
 
+func (x *DeleteFilesRequest) GetCondition() *Condition {
+	if x != nil {
+		return x.Condition
+	}
+	return nil
+}
+
 type DeleteFilesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	DeletedFiles  int64                  `protobuf:"varint,1,opt,name=deleted_files,json=deletedFiles,proto3" json:"deleted_files,omitempty"`
@@ -2470,7 +2801,7 @@ type DeleteFilesResponse struct {
 
 func (x *DeleteFilesResponse) Reset() {
 	*x = DeleteFilesResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[34]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2482,7 +2813,7 @@ func (x *DeleteFilesResponse) String() string {
 func (*DeleteFilesResponse) ProtoMessage() {}
 
 func (x *DeleteFilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[34]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2495,7 +2826,7 @@ func (x *DeleteFilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteFilesResponse.ProtoReflect.Descriptor instead.
 func (*DeleteFilesResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{34}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DeleteFilesResponse) GetDeletedFiles() int64 {
@@ -2519,7 +2850,7 @@ type ListFilesRequest struct {
 
 func (x *ListFilesRequest) Reset() {
 	*x = ListFilesRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[35]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2531,7 +2862,7 @@ func (x *ListFilesRequest) String() string {
 func (*ListFilesRequest) ProtoMessage() {}
 
 func (x *ListFilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[35]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2544,7 +2875,7 @@ func (x *ListFilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFilesRequest.ProtoReflect.Descriptor instead.
 func (*ListFilesRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{35}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListFilesRequest) GetRepository() string {
@@ -2592,7 +2923,7 @@ type ListFilesResponse struct {
 
 func (x *ListFilesResponse) Reset() {
 	*x = ListFilesResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[36]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2604,7 +2935,7 @@ func (x *ListFilesResponse) String() string {
 func (*ListFilesResponse) ProtoMessage() {}
 
 func (x *ListFilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[36]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2617,7 +2948,7 @@ func (x *ListFilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFilesResponse.ProtoReflect.Descriptor instead.
 func (*ListFilesResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{36}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListFilesResponse) GetFiles() []*File {
@@ -2646,7 +2977,7 @@ type SetTagRequest struct {
 
 func (x *SetTagRequest) Reset() {
 	*x = SetTagRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[37]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2658,7 +2989,7 @@ func (x *SetTagRequest) String() string {
 func (*SetTagRequest) ProtoMessage() {}
 
 func (x *SetTagRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[37]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2671,7 +3002,7 @@ func (x *SetTagRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTagRequest.ProtoReflect.Descriptor instead.
 func (*SetTagRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{37}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SetTagRequest) GetRepository() string {
@@ -2710,7 +3041,7 @@ type SetTagResponse struct {
 
 func (x *SetTagResponse) Reset() {
 	*x = SetTagResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[38]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2722,7 +3053,7 @@ func (x *SetTagResponse) String() string {
 func (*SetTagResponse) ProtoMessage() {}
 
 func (x *SetTagResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[38]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2735,7 +3066,7 @@ func (x *SetTagResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTagResponse.ProtoReflect.Descriptor instead.
 func (*SetTagResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{38}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{43}
 }
 
 type ListTagsRequest struct {
@@ -2752,7 +3083,7 @@ type ListTagsRequest struct {
 
 func (x *ListTagsRequest) Reset() {
 	*x = ListTagsRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[39]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2764,7 +3095,7 @@ func (x *ListTagsRequest) String() string {
 func (*ListTagsRequest) ProtoMessage() {}
 
 func (x *ListTagsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[39]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2777,7 +3108,7 @@ func (x *ListTagsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTagsRequest.ProtoReflect.Descriptor instead.
 func (*ListTagsRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{39}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ListTagsRequest) GetRepository() string {
@@ -2825,7 +3156,7 @@ type ListTagsResponse struct {
 
 func (x *ListTagsResponse) Reset() {
 	*x = ListTagsResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[40]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2837,7 +3168,7 @@ func (x *ListTagsResponse) String() string {
 func (*ListTagsResponse) ProtoMessage() {}
 
 func (x *ListTagsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[40]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2850,7 +3181,7 @@ func (x *ListTagsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTagsResponse.ProtoReflect.Descriptor instead.
 func (*ListTagsResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{40}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ListTagsResponse) GetTags() []*Tag {
@@ -2878,7 +3209,7 @@ type DeleteTagRequest struct {
 
 func (x *DeleteTagRequest) Reset() {
 	*x = DeleteTagRequest{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[41]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2890,7 +3221,7 @@ func (x *DeleteTagRequest) String() string {
 func (*DeleteTagRequest) ProtoMessage() {}
 
 func (x *DeleteTagRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[41]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2903,7 +3234,7 @@ func (x *DeleteTagRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTagRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTagRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{41}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *DeleteTagRequest) GetRepository() string {
@@ -2935,7 +3266,7 @@ type DeleteTagResponse struct {
 
 func (x *DeleteTagResponse) Reset() {
 	*x = DeleteTagResponse{}
-	mi := &file_stowage_v1_catalog_proto_msgTypes[42]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2947,7 +3278,7 @@ func (x *DeleteTagResponse) String() string {
 func (*DeleteTagResponse) ProtoMessage() {}
 
 func (x *DeleteTagResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_catalog_proto_msgTypes[42]
+	mi := &file_stowage_v1_catalog_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2960,7 +3291,7 @@ func (x *DeleteTagResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTagResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTagResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{42}
+	return file_stowage_v1_catalog_proto_rawDescGZIP(), []int{47}
 }
 
 var File_stowage_v1_catalog_proto protoreflect.FileDescriptor
@@ -2982,7 +3313,7 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"properties\"2\n" +
 	"\bProperty\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xc7\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xe3\x03\n" +
 	"\aVersion\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05alias\x18\x02 \x01(\tR\x05alias\x12\x1a\n" +
@@ -2998,7 +3329,8 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"lastUsedAt\x12'\n" +
 	"\x0fdownloads_count\x18\v \x01(\x03R\x0edownloadsCount\x12\x16\n" +
 	"\x06pinned\x18\f \x01(\bR\x06pinned\x12\x12\n" +
-	"\x04tags\x18\r \x03(\tR\x04tags\"\x85\x03\n" +
+	"\x04tags\x18\r \x03(\tR\x04tags\x12\x1a\n" +
+	"\bcomplete\x18\x0e \x01(\bR\bcomplete\"\x85\x03\n" +
 	"\x04File\x12\x18\n" +
 	"\apackage\x18\x01 \x01(\tR\apackage\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -3023,13 +3355,18 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"updateTime\"H\n" +
 	"\x04Link\x12(\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x14.stowage.v1.LinkKindR\x04kind\x12\x16\n" +
-	"\x06target\x18\x02 \x01(\tR\x06target\"\xc2\x01\n" +
+	"\x06target\x18\x02 \x01(\tR\x06target\"\xf7\x01\n" +
 	"\vPublication\x12\x18\n" +
 	"\apackage\x18\x01 \x01(\tR\apackage\x121\n" +
 	"\aversion\x18\x02 \x01(\v2\x17.stowage.v1.VersionSpecR\aversion\x12*\n" +
 	"\x05files\x18\x03 \x03(\v2\x14.stowage.v1.FileSpecR\x05files\x12\x12\n" +
 	"\x04tags\x18\x04 \x03(\tR\x04tags\x12&\n" +
-	"\x05links\x18\x05 \x03(\v2\x10.stowage.v1.LinkR\x05links\"\xab\x02\n" +
+	"\x05links\x18\x05 \x03(\v2\x10.stowage.v1.LinkR\x05links\x123\n" +
+	"\tcondition\x18\x06 \x01(\v2\x15.stowage.v1.ConditionR\tcondition\"\\\n" +
+	"\tCondition\x12\x19\n" +
+	"\bif_match\x18\x01 \x03(\tR\aifMatch\x12\"\n" +
+	"\rif_none_match\x18\x02 \x03(\tR\vifNoneMatch\x12\x10\n" +
+	"\x03tag\x18\x03 \x01(\tR\x03tag\"\xf4\x02\n" +
 	"\vVersionSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05alias\x18\x02 \x01(\tR\x05alias\x12\x19\n" +
@@ -3039,7 +3376,12 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"\bkeywords\x18\x06 \x03(\tR\bkeywords\x12 \n" +
 	"\vdeprecation\x18\a \x01(\tR\vdeprecation\x12=\n" +
 	"\fpublish_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vpublishTime\x12\x1c\n" +
-	"\tpublisher\x18\t \x01(\tR\tpublisher\"\xd6\x02\n" +
+	"\tpublisher\x18\t \x01(\tR\tpublisher\x12\x1e\n" +
+	"\n" +
+	"prerelease\x18\n" +
+	" \x01(\bR\n" +
+	"prerelease\x12'\n" +
+	"\x0funindexed_bytes\x18\v \x01(\x03R\x0eunindexedBytes\"\xd6\x02\n" +
 	"\bFileSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\tupload_id\x18\x02 \x01(\tH\x00R\buploadId\x12\x18\n" +
@@ -3062,7 +3404,24 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"repository\x129\n" +
 	"\vpublication\x18\x02 \x01(\v2\x17.stowage.v1.PublicationR\vpublication\"2\n" +
 	"\x16PublishVersionResponse\x12\x18\n" +
-	"\acreated\x18\x01 \x01(\bR\acreated\"c\n" +
+	"\acreated\x18\x01 \x01(\bR\acreated\"\xaf\x01\n" +
+	"\x12ConfirmFileRequest\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x18\n" +
+	"\apackage\x18\x02 \x01(\tR\apackage\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x121\n" +
+	"\bexpected\x18\x05 \x01(\v2\x15.stowage.v1.ChecksumsR\bexpected\"\x15\n" +
+	"\x13ConfirmFileResponse\"o\n" +
+	"\x17CompleteVersionsRequest\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x18\n" +
+	"\apackage\x18\x02 \x01(\tR\apackage\x12\x1a\n" +
+	"\bversions\x18\x03 \x03(\tR\bversions\"Q\n" +
+	"\x18CompleteVersionsResponse\x125\n" +
+	"\rmissing_files\x18\x01 \x03(\v2\x10.stowage.v1.FileR\fmissingFiles\"c\n" +
 	"\x11GetPackageRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -3170,7 +3529,7 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12\x1a\n" +
 	"\bversions\x18\x03 \x03(\tR\bversions\x12\x14\n" +
 	"\x05unpin\x18\x04 \x01(\bR\x05unpin\"\x15\n" +
-	"\x13PinVersionsResponse\"\xa1\x01\n" +
+	"\x13PinVersionsResponse\"\xd6\x01\n" +
 	"\x12DeleteFilesRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -3178,7 +3537,8 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x14\n" +
 	"\x05names\x18\x04 \x03(\tR\x05names\x12!\n" +
-	"\fwith_version\x18\x05 \x01(\bR\vwithVersion\":\n" +
+	"\fwith_version\x18\x05 \x01(\bR\vwithVersion\x123\n" +
+	"\tcondition\x18\x06 \x01(\v2\x15.stowage.v1.ConditionR\tcondition\":\n" +
 	"\x13DeleteFilesResponse\x12#\n" +
 	"\rdeleted_files\x18\x01 \x01(\x03R\fdeletedFiles\"\xa2\x01\n" +
 	"\x10ListFilesRequest\x12\x1e\n" +
@@ -3226,9 +3586,11 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"\x12LINK_KIND_CONTAINS\x10\x01\x12\x17\n" +
 	"\x13LINK_KIND_REFERS_TO\x10\x02\x12\x19\n" +
 	"\x15LINK_KIND_ACCOMPANIES\x10\x03\x12\x15\n" +
-	"\x11LINK_KIND_EXPECTS\x10\x042\x89\v\n" +
+	"\x11LINK_KIND_EXPECTS\x10\x042\xc2\f\n" +
 	"\x0eCatalogService\x12\\\n" +
-	"\x0ePublishVersion\x12!.stowage.v1.PublishVersionRequest\x1a\".stowage.v1.PublishVersionResponse\"\x03\x90\x02\x02\x12P\n" +
+	"\x0ePublishVersion\x12!.stowage.v1.PublishVersionRequest\x1a\".stowage.v1.PublishVersionResponse\"\x03\x90\x02\x02\x12S\n" +
+	"\vConfirmFile\x12\x1e.stowage.v1.ConfirmFileRequest\x1a\x1f.stowage.v1.ConfirmFileResponse\"\x03\x90\x02\x02\x12b\n" +
+	"\x10CompleteVersions\x12#.stowage.v1.CompleteVersionsRequest\x1a$.stowage.v1.CompleteVersionsResponse\"\x03\x90\x02\x02\x12P\n" +
 	"\n" +
 	"GetPackage\x12\x1d.stowage.v1.GetPackageRequest\x1a\x1e.stowage.v1.GetPackageResponse\"\x03\x90\x02\x01\x12V\n" +
 	"\fListPackages\x12\x1f.stowage.v1.ListPackagesRequest\x1a .stowage.v1.ListPackagesResponse\"\x03\x90\x02\x01\x12[\n" +
@@ -3260,7 +3622,7 @@ func file_stowage_v1_catalog_proto_rawDescGZIP() []byte {
 }
 
 var file_stowage_v1_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stowage_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_stowage_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_stowage_v1_catalog_proto_goTypes = []any{
 	(LinkKind)(0),                        // 0: stowage.v1.LinkKind
 	(*Package)(nil),                      // 1: stowage.v1.Package
@@ -3270,111 +3632,124 @@ var file_stowage_v1_catalog_proto_goTypes = []any{
 	(*Tag)(nil),                          // 5: stowage.v1.Tag
 	(*Link)(nil),                         // 6: stowage.v1.Link
 	(*Publication)(nil),                  // 7: stowage.v1.Publication
-	(*VersionSpec)(nil),                  // 8: stowage.v1.VersionSpec
-	(*FileSpec)(nil),                     // 9: stowage.v1.FileSpec
-	(*PublishVersionRequest)(nil),        // 10: stowage.v1.PublishVersionRequest
-	(*PublishVersionResponse)(nil),       // 11: stowage.v1.PublishVersionResponse
-	(*GetPackageRequest)(nil),            // 12: stowage.v1.GetPackageRequest
-	(*GetPackageResponse)(nil),           // 13: stowage.v1.GetPackageResponse
-	(*ListPackagesRequest)(nil),          // 14: stowage.v1.ListPackagesRequest
-	(*ListPackagesResponse)(nil),         // 15: stowage.v1.ListPackagesResponse
-	(*PackageSummary)(nil),               // 16: stowage.v1.PackageSummary
-	(*StreamPackageRequest)(nil),         // 17: stowage.v1.StreamPackageRequest
-	(*StreamPackageResponse)(nil),        // 18: stowage.v1.StreamPackageResponse
-	(*SetPackagePropertiesRequest)(nil),  // 19: stowage.v1.SetPackagePropertiesRequest
-	(*SetPackagePropertiesResponse)(nil), // 20: stowage.v1.SetPackagePropertiesResponse
-	(*DeletePackageRequest)(nil),         // 21: stowage.v1.DeletePackageRequest
-	(*DeletePackageResponse)(nil),        // 22: stowage.v1.DeletePackageResponse
-	(*GetVersionRequest)(nil),            // 23: stowage.v1.GetVersionRequest
-	(*GetVersionResponse)(nil),           // 24: stowage.v1.GetVersionResponse
-	(*ListVersionsRequest)(nil),          // 25: stowage.v1.ListVersionsRequest
-	(*ListVersionsResponse)(nil),         // 26: stowage.v1.ListVersionsResponse
-	(*Deprecation)(nil),                  // 27: stowage.v1.Deprecation
-	(*DeprecateVersionsRequest)(nil),     // 28: stowage.v1.DeprecateVersionsRequest
-	(*DeprecateVersionsResponse)(nil),    // 29: stowage.v1.DeprecateVersionsResponse
-	(*DeleteVersionsRequest)(nil),        // 30: stowage.v1.DeleteVersionsRequest
-	(*DeleteVersionsResponse)(nil),       // 31: stowage.v1.DeleteVersionsResponse
-	(*PinVersionsRequest)(nil),           // 32: stowage.v1.PinVersionsRequest
-	(*PinVersionsResponse)(nil),          // 33: stowage.v1.PinVersionsResponse
-	(*DeleteFilesRequest)(nil),           // 34: stowage.v1.DeleteFilesRequest
-	(*DeleteFilesResponse)(nil),          // 35: stowage.v1.DeleteFilesResponse
-	(*ListFilesRequest)(nil),             // 36: stowage.v1.ListFilesRequest
-	(*ListFilesResponse)(nil),            // 37: stowage.v1.ListFilesResponse
-	(*SetTagRequest)(nil),                // 38: stowage.v1.SetTagRequest
-	(*SetTagResponse)(nil),               // 39: stowage.v1.SetTagResponse
-	(*ListTagsRequest)(nil),              // 40: stowage.v1.ListTagsRequest
-	(*ListTagsResponse)(nil),             // 41: stowage.v1.ListTagsResponse
-	(*DeleteTagRequest)(nil),             // 42: stowage.v1.DeleteTagRequest
-	(*DeleteTagResponse)(nil),            // 43: stowage.v1.DeleteTagResponse
-	(*timestamppb.Timestamp)(nil),        // 44: google.protobuf.Timestamp
-	(*Checksums)(nil),                    // 45: stowage.v1.Checksums
+	(*Condition)(nil),                    // 8: stowage.v1.Condition
+	(*VersionSpec)(nil),                  // 9: stowage.v1.VersionSpec
+	(*FileSpec)(nil),                     // 10: stowage.v1.FileSpec
+	(*PublishVersionRequest)(nil),        // 11: stowage.v1.PublishVersionRequest
+	(*PublishVersionResponse)(nil),       // 12: stowage.v1.PublishVersionResponse
+	(*ConfirmFileRequest)(nil),           // 13: stowage.v1.ConfirmFileRequest
+	(*ConfirmFileResponse)(nil),          // 14: stowage.v1.ConfirmFileResponse
+	(*CompleteVersionsRequest)(nil),      // 15: stowage.v1.CompleteVersionsRequest
+	(*CompleteVersionsResponse)(nil),     // 16: stowage.v1.CompleteVersionsResponse
+	(*GetPackageRequest)(nil),            // 17: stowage.v1.GetPackageRequest
+	(*GetPackageResponse)(nil),           // 18: stowage.v1.GetPackageResponse
+	(*ListPackagesRequest)(nil),          // 19: stowage.v1.ListPackagesRequest
+	(*ListPackagesResponse)(nil),         // 20: stowage.v1.ListPackagesResponse
+	(*PackageSummary)(nil),               // 21: stowage.v1.PackageSummary
+	(*StreamPackageRequest)(nil),         // 22: stowage.v1.StreamPackageRequest
+	(*StreamPackageResponse)(nil),        // 23: stowage.v1.StreamPackageResponse
+	(*SetPackagePropertiesRequest)(nil),  // 24: stowage.v1.SetPackagePropertiesRequest
+	(*SetPackagePropertiesResponse)(nil), // 25: stowage.v1.SetPackagePropertiesResponse
+	(*DeletePackageRequest)(nil),         // 26: stowage.v1.DeletePackageRequest
+	(*DeletePackageResponse)(nil),        // 27: stowage.v1.DeletePackageResponse
+	(*GetVersionRequest)(nil),            // 28: stowage.v1.GetVersionRequest
+	(*GetVersionResponse)(nil),           // 29: stowage.v1.GetVersionResponse
+	(*ListVersionsRequest)(nil),          // 30: stowage.v1.ListVersionsRequest
+	(*ListVersionsResponse)(nil),         // 31: stowage.v1.ListVersionsResponse
+	(*Deprecation)(nil),                  // 32: stowage.v1.Deprecation
+	(*DeprecateVersionsRequest)(nil),     // 33: stowage.v1.DeprecateVersionsRequest
+	(*DeprecateVersionsResponse)(nil),    // 34: stowage.v1.DeprecateVersionsResponse
+	(*DeleteVersionsRequest)(nil),        // 35: stowage.v1.DeleteVersionsRequest
+	(*DeleteVersionsResponse)(nil),       // 36: stowage.v1.DeleteVersionsResponse
+	(*PinVersionsRequest)(nil),           // 37: stowage.v1.PinVersionsRequest
+	(*PinVersionsResponse)(nil),          // 38: stowage.v1.PinVersionsResponse
+	(*DeleteFilesRequest)(nil),           // 39: stowage.v1.DeleteFilesRequest
+	(*DeleteFilesResponse)(nil),          // 40: stowage.v1.DeleteFilesResponse
+	(*ListFilesRequest)(nil),             // 41: stowage.v1.ListFilesRequest
+	(*ListFilesResponse)(nil),            // 42: stowage.v1.ListFilesResponse
+	(*SetTagRequest)(nil),                // 43: stowage.v1.SetTagRequest
+	(*SetTagResponse)(nil),               // 44: stowage.v1.SetTagResponse
+	(*ListTagsRequest)(nil),              // 45: stowage.v1.ListTagsRequest
+	(*ListTagsResponse)(nil),             // 46: stowage.v1.ListTagsResponse
+	(*DeleteTagRequest)(nil),             // 47: stowage.v1.DeleteTagRequest
+	(*DeleteTagResponse)(nil),            // 48: stowage.v1.DeleteTagResponse
+	(*timestamppb.Timestamp)(nil),        // 49: google.protobuf.Timestamp
+	(*Checksums)(nil),                    // 50: stowage.v1.Checksums
 }
 var file_stowage_v1_catalog_proto_depIdxs = []int32{
-	44, // 0: stowage.v1.Package.create_time:type_name -> google.protobuf.Timestamp
-	44, // 1: stowage.v1.Package.update_time:type_name -> google.protobuf.Timestamp
+	49, // 0: stowage.v1.Package.create_time:type_name -> google.protobuf.Timestamp
+	49, // 1: stowage.v1.Package.update_time:type_name -> google.protobuf.Timestamp
 	2,  // 2: stowage.v1.Package.properties:type_name -> stowage.v1.Property
-	44, // 3: stowage.v1.Version.publish_time:type_name -> google.protobuf.Timestamp
+	49, // 3: stowage.v1.Version.publish_time:type_name -> google.protobuf.Timestamp
 	4,  // 4: stowage.v1.Version.files:type_name -> stowage.v1.File
-	44, // 5: stowage.v1.Version.last_used_at:type_name -> google.protobuf.Timestamp
-	45, // 6: stowage.v1.File.checksums:type_name -> stowage.v1.Checksums
-	44, // 7: stowage.v1.File.create_time:type_name -> google.protobuf.Timestamp
-	44, // 8: stowage.v1.File.modify_time:type_name -> google.protobuf.Timestamp
-	44, // 9: stowage.v1.Tag.update_time:type_name -> google.protobuf.Timestamp
+	49, // 5: stowage.v1.Version.last_used_at:type_name -> google.protobuf.Timestamp
+	50, // 6: stowage.v1.File.checksums:type_name -> stowage.v1.Checksums
+	49, // 7: stowage.v1.File.create_time:type_name -> google.protobuf.Timestamp
+	49, // 8: stowage.v1.File.modify_time:type_name -> google.protobuf.Timestamp
+	49, // 9: stowage.v1.Tag.update_time:type_name -> google.protobuf.Timestamp
 	0,  // 10: stowage.v1.Link.kind:type_name -> stowage.v1.LinkKind
-	8,  // 11: stowage.v1.Publication.version:type_name -> stowage.v1.VersionSpec
-	9,  // 12: stowage.v1.Publication.files:type_name -> stowage.v1.FileSpec
+	9,  // 11: stowage.v1.Publication.version:type_name -> stowage.v1.VersionSpec
+	10, // 12: stowage.v1.Publication.files:type_name -> stowage.v1.FileSpec
 	6,  // 13: stowage.v1.Publication.links:type_name -> stowage.v1.Link
-	44, // 14: stowage.v1.VersionSpec.publish_time:type_name -> google.protobuf.Timestamp
-	7,  // 15: stowage.v1.PublishVersionRequest.publication:type_name -> stowage.v1.Publication
-	1,  // 16: stowage.v1.GetPackageResponse.package:type_name -> stowage.v1.Package
-	16, // 17: stowage.v1.ListPackagesResponse.packages:type_name -> stowage.v1.PackageSummary
-	3,  // 18: stowage.v1.PackageSummary.newest:type_name -> stowage.v1.Version
-	1,  // 19: stowage.v1.StreamPackageResponse.package:type_name -> stowage.v1.Package
-	5,  // 20: stowage.v1.StreamPackageResponse.tags:type_name -> stowage.v1.Tag
-	3,  // 21: stowage.v1.StreamPackageResponse.versions:type_name -> stowage.v1.Version
-	2,  // 22: stowage.v1.SetPackagePropertiesRequest.properties:type_name -> stowage.v1.Property
-	3,  // 23: stowage.v1.GetVersionResponse.version:type_name -> stowage.v1.Version
-	3,  // 24: stowage.v1.ListVersionsResponse.versions:type_name -> stowage.v1.Version
-	27, // 25: stowage.v1.DeprecateVersionsRequest.deprecations:type_name -> stowage.v1.Deprecation
-	4,  // 26: stowage.v1.ListFilesResponse.files:type_name -> stowage.v1.File
-	5,  // 27: stowage.v1.ListTagsResponse.tags:type_name -> stowage.v1.Tag
-	10, // 28: stowage.v1.CatalogService.PublishVersion:input_type -> stowage.v1.PublishVersionRequest
-	12, // 29: stowage.v1.CatalogService.GetPackage:input_type -> stowage.v1.GetPackageRequest
-	14, // 30: stowage.v1.CatalogService.ListPackages:input_type -> stowage.v1.ListPackagesRequest
-	17, // 31: stowage.v1.CatalogService.StreamPackage:input_type -> stowage.v1.StreamPackageRequest
-	19, // 32: stowage.v1.CatalogService.SetPackageProperties:input_type -> stowage.v1.SetPackagePropertiesRequest
-	21, // 33: stowage.v1.CatalogService.DeletePackage:input_type -> stowage.v1.DeletePackageRequest
-	23, // 34: stowage.v1.CatalogService.GetVersion:input_type -> stowage.v1.GetVersionRequest
-	25, // 35: stowage.v1.CatalogService.ListVersions:input_type -> stowage.v1.ListVersionsRequest
-	28, // 36: stowage.v1.CatalogService.DeprecateVersions:input_type -> stowage.v1.DeprecateVersionsRequest
-	30, // 37: stowage.v1.CatalogService.DeleteVersions:input_type -> stowage.v1.DeleteVersionsRequest
-	32, // 38: stowage.v1.CatalogService.PinVersions:input_type -> stowage.v1.PinVersionsRequest
-	34, // 39: stowage.v1.CatalogService.DeleteFiles:input_type -> stowage.v1.DeleteFilesRequest
-	36, // 40: stowage.v1.CatalogService.ListFiles:input_type -> stowage.v1.ListFilesRequest
-	38, // 41: stowage.v1.CatalogService.SetTag:input_type -> stowage.v1.SetTagRequest
-	40, // 42: stowage.v1.CatalogService.ListTags:input_type -> stowage.v1.ListTagsRequest
-	42, // 43: stowage.v1.CatalogService.DeleteTag:input_type -> stowage.v1.DeleteTagRequest
-	11, // 44: stowage.v1.CatalogService.PublishVersion:output_type -> stowage.v1.PublishVersionResponse
-	13, // 45: stowage.v1.CatalogService.GetPackage:output_type -> stowage.v1.GetPackageResponse
-	15, // 46: stowage.v1.CatalogService.ListPackages:output_type -> stowage.v1.ListPackagesResponse
-	18, // 47: stowage.v1.CatalogService.StreamPackage:output_type -> stowage.v1.StreamPackageResponse
-	20, // 48: stowage.v1.CatalogService.SetPackageProperties:output_type -> stowage.v1.SetPackagePropertiesResponse
-	22, // 49: stowage.v1.CatalogService.DeletePackage:output_type -> stowage.v1.DeletePackageResponse
-	24, // 50: stowage.v1.CatalogService.GetVersion:output_type -> stowage.v1.GetVersionResponse
-	26, // 51: stowage.v1.CatalogService.ListVersions:output_type -> stowage.v1.ListVersionsResponse
-	29, // 52: stowage.v1.CatalogService.DeprecateVersions:output_type -> stowage.v1.DeprecateVersionsResponse
-	31, // 53: stowage.v1.CatalogService.DeleteVersions:output_type -> stowage.v1.DeleteVersionsResponse
-	33, // 54: stowage.v1.CatalogService.PinVersions:output_type -> stowage.v1.PinVersionsResponse
-	35, // 55: stowage.v1.CatalogService.DeleteFiles:output_type -> stowage.v1.DeleteFilesResponse
-	37, // 56: stowage.v1.CatalogService.ListFiles:output_type -> stowage.v1.ListFilesResponse
-	39, // 57: stowage.v1.CatalogService.SetTag:output_type -> stowage.v1.SetTagResponse
-	41, // 58: stowage.v1.CatalogService.ListTags:output_type -> stowage.v1.ListTagsResponse
-	43, // 59: stowage.v1.CatalogService.DeleteTag:output_type -> stowage.v1.DeleteTagResponse
-	44, // [44:60] is the sub-list for method output_type
-	28, // [28:44] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	8,  // 14: stowage.v1.Publication.condition:type_name -> stowage.v1.Condition
+	49, // 15: stowage.v1.VersionSpec.publish_time:type_name -> google.protobuf.Timestamp
+	7,  // 16: stowage.v1.PublishVersionRequest.publication:type_name -> stowage.v1.Publication
+	50, // 17: stowage.v1.ConfirmFileRequest.expected:type_name -> stowage.v1.Checksums
+	4,  // 18: stowage.v1.CompleteVersionsResponse.missing_files:type_name -> stowage.v1.File
+	1,  // 19: stowage.v1.GetPackageResponse.package:type_name -> stowage.v1.Package
+	21, // 20: stowage.v1.ListPackagesResponse.packages:type_name -> stowage.v1.PackageSummary
+	3,  // 21: stowage.v1.PackageSummary.newest:type_name -> stowage.v1.Version
+	1,  // 22: stowage.v1.StreamPackageResponse.package:type_name -> stowage.v1.Package
+	5,  // 23: stowage.v1.StreamPackageResponse.tags:type_name -> stowage.v1.Tag
+	3,  // 24: stowage.v1.StreamPackageResponse.versions:type_name -> stowage.v1.Version
+	2,  // 25: stowage.v1.SetPackagePropertiesRequest.properties:type_name -> stowage.v1.Property
+	3,  // 26: stowage.v1.GetVersionResponse.version:type_name -> stowage.v1.Version
+	3,  // 27: stowage.v1.ListVersionsResponse.versions:type_name -> stowage.v1.Version
+	32, // 28: stowage.v1.DeprecateVersionsRequest.deprecations:type_name -> stowage.v1.Deprecation
+	8,  // 29: stowage.v1.DeleteFilesRequest.condition:type_name -> stowage.v1.Condition
+	4,  // 30: stowage.v1.ListFilesResponse.files:type_name -> stowage.v1.File
+	5,  // 31: stowage.v1.ListTagsResponse.tags:type_name -> stowage.v1.Tag
+	11, // 32: stowage.v1.CatalogService.PublishVersion:input_type -> stowage.v1.PublishVersionRequest
+	13, // 33: stowage.v1.CatalogService.ConfirmFile:input_type -> stowage.v1.ConfirmFileRequest
+	15, // 34: stowage.v1.CatalogService.CompleteVersions:input_type -> stowage.v1.CompleteVersionsRequest
+	17, // 35: stowage.v1.CatalogService.GetPackage:input_type -> stowage.v1.GetPackageRequest
+	19, // 36: stowage.v1.CatalogService.ListPackages:input_type -> stowage.v1.ListPackagesRequest
+	22, // 37: stowage.v1.CatalogService.StreamPackage:input_type -> stowage.v1.StreamPackageRequest
+	24, // 38: stowage.v1.CatalogService.SetPackageProperties:input_type -> stowage.v1.SetPackagePropertiesRequest
+	26, // 39: stowage.v1.CatalogService.DeletePackage:input_type -> stowage.v1.DeletePackageRequest
+	28, // 40: stowage.v1.CatalogService.GetVersion:input_type -> stowage.v1.GetVersionRequest
+	30, // 41: stowage.v1.CatalogService.ListVersions:input_type -> stowage.v1.ListVersionsRequest
+	33, // 42: stowage.v1.CatalogService.DeprecateVersions:input_type -> stowage.v1.DeprecateVersionsRequest
+	35, // 43: stowage.v1.CatalogService.DeleteVersions:input_type -> stowage.v1.DeleteVersionsRequest
+	37, // 44: stowage.v1.CatalogService.PinVersions:input_type -> stowage.v1.PinVersionsRequest
+	39, // 45: stowage.v1.CatalogService.DeleteFiles:input_type -> stowage.v1.DeleteFilesRequest
+	41, // 46: stowage.v1.CatalogService.ListFiles:input_type -> stowage.v1.ListFilesRequest
+	43, // 47: stowage.v1.CatalogService.SetTag:input_type -> stowage.v1.SetTagRequest
+	45, // 48: stowage.v1.CatalogService.ListTags:input_type -> stowage.v1.ListTagsRequest
+	47, // 49: stowage.v1.CatalogService.DeleteTag:input_type -> stowage.v1.DeleteTagRequest
+	12, // 50: stowage.v1.CatalogService.PublishVersion:output_type -> stowage.v1.PublishVersionResponse
+	14, // 51: stowage.v1.CatalogService.ConfirmFile:output_type -> stowage.v1.ConfirmFileResponse
+	16, // 52: stowage.v1.CatalogService.CompleteVersions:output_type -> stowage.v1.CompleteVersionsResponse
+	18, // 53: stowage.v1.CatalogService.GetPackage:output_type -> stowage.v1.GetPackageResponse
+	20, // 54: stowage.v1.CatalogService.ListPackages:output_type -> stowage.v1.ListPackagesResponse
+	23, // 55: stowage.v1.CatalogService.StreamPackage:output_type -> stowage.v1.StreamPackageResponse
+	25, // 56: stowage.v1.CatalogService.SetPackageProperties:output_type -> stowage.v1.SetPackagePropertiesResponse
+	27, // 57: stowage.v1.CatalogService.DeletePackage:output_type -> stowage.v1.DeletePackageResponse
+	29, // 58: stowage.v1.CatalogService.GetVersion:output_type -> stowage.v1.GetVersionResponse
+	31, // 59: stowage.v1.CatalogService.ListVersions:output_type -> stowage.v1.ListVersionsResponse
+	34, // 60: stowage.v1.CatalogService.DeprecateVersions:output_type -> stowage.v1.DeprecateVersionsResponse
+	36, // 61: stowage.v1.CatalogService.DeleteVersions:output_type -> stowage.v1.DeleteVersionsResponse
+	38, // 62: stowage.v1.CatalogService.PinVersions:output_type -> stowage.v1.PinVersionsResponse
+	40, // 63: stowage.v1.CatalogService.DeleteFiles:output_type -> stowage.v1.DeleteFilesResponse
+	42, // 64: stowage.v1.CatalogService.ListFiles:output_type -> stowage.v1.ListFilesResponse
+	44, // 65: stowage.v1.CatalogService.SetTag:output_type -> stowage.v1.SetTagResponse
+	46, // 66: stowage.v1.CatalogService.ListTags:output_type -> stowage.v1.ListTagsResponse
+	48, // 67: stowage.v1.CatalogService.DeleteTag:output_type -> stowage.v1.DeleteTagResponse
+	50, // [50:68] is the sub-list for method output_type
+	32, // [32:50] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_stowage_v1_catalog_proto_init() }
@@ -3383,11 +3758,11 @@ func file_stowage_v1_catalog_proto_init() {
 		return
 	}
 	file_stowage_v1_checksums_proto_init()
-	file_stowage_v1_catalog_proto_msgTypes[8].OneofWrappers = []any{
+	file_stowage_v1_catalog_proto_msgTypes[9].OneofWrappers = []any{
 		(*FileSpec_UploadId)(nil),
 		(*FileSpec_Digest)(nil),
 	}
-	file_stowage_v1_catalog_proto_msgTypes[22].OneofWrappers = []any{
+	file_stowage_v1_catalog_proto_msgTypes[27].OneofWrappers = []any{
 		(*GetVersionRequest_Version)(nil),
 		(*GetVersionRequest_Tag)(nil),
 	}
@@ -3397,7 +3772,7 @@ func file_stowage_v1_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stowage_v1_catalog_proto_rawDesc), len(file_stowage_v1_catalog_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   43,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

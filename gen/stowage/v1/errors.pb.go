@@ -85,6 +85,8 @@ const (
 	// unavailable: an upstream sent something wrong, refused the credential, or is
 	// at an address that is not allowed. A retry is unlikely to help.
 	ErrorReason_ERROR_REASON_UPSTREAM_INVALID ErrorReason = 26
+	// failed_precondition: the request's Condition does not hold.
+	ErrorReason_ERROR_REASON_CONDITION_FAILED ErrorReason = 27
 )
 
 // Enum value maps for ErrorReason.
@@ -117,6 +119,7 @@ var (
 		24: "ERROR_REASON_OBJECT_MISSING",
 		25: "ERROR_REASON_NOT_HOSTED",
 		26: "ERROR_REASON_UPSTREAM_INVALID",
+		27: "ERROR_REASON_CONDITION_FAILED",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":          0,
@@ -146,6 +149,7 @@ var (
 		"ERROR_REASON_OBJECT_MISSING":       24,
 		"ERROR_REASON_NOT_HOSTED":           25,
 		"ERROR_REASON_UPSTREAM_INVALID":     26,
+		"ERROR_REASON_CONDITION_FAILED":     27,
 	}
 )
 
@@ -272,7 +276,7 @@ const file_stowage_v1_errors_proto_rawDesc = "" +
 	"\x0fexpected_offset\x18\x03 \x01(\x03R\x0eexpectedOffset\x12I\n" +
 	"\x11admission_refusal\x18\x04 \x01(\x0e2\x1c.stowage.v1.AdmissionRefusalR\x10admissionRefusal\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x05 \x01(\tR\trequestId*\xf9\x06\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId*\x9c\a\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x1d\n" +
@@ -301,7 +305,8 @@ const file_stowage_v1_errors_proto_rawDesc = "" +
 	"\x18ERROR_REASON_UNAVAILABLE\x10\x17\x12\x1f\n" +
 	"\x1bERROR_REASON_OBJECT_MISSING\x10\x18\x12\x1b\n" +
 	"\x17ERROR_REASON_NOT_HOSTED\x10\x19\x12!\n" +
-	"\x1dERROR_REASON_UPSTREAM_INVALID\x10\x1aB>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
+	"\x1dERROR_REASON_UPSTREAM_INVALID\x10\x1a\x12!\n" +
+	"\x1dERROR_REASON_CONDITION_FAILED\x10\x1bB>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
 
 var (
 	file_stowage_v1_errors_proto_rawDescOnce sync.Once

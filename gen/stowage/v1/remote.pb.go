@@ -250,7 +250,9 @@ type ResolveSourcesRequest struct {
 	// of them holds for this one.
 	OtherNames []string `protobuf:"bytes,3,rep,name=other_names,json=otherNames,proto3" json:"other_names,omitempty"`
 	// Leave the sources out, so that the caller need not be a shim.
-	ForWriting    bool `protobuf:"varint,4,opt,name=for_writing,json=forWriting,proto3" json:"for_writing,omitempty"`
+	ForWriting bool `protobuf:"varint,4,opt,name=for_writing,json=forWriting,proto3" json:"for_writing,omitempty"`
+	// The version to be written, which picks among the members that take publishes.
+	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,6 +315,13 @@ func (x *ResolveSourcesRequest) GetForWriting() bool {
 	return false
 }
 
+func (x *ResolveSourcesRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
 type ResolveSourcesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only those that the caller can read.
@@ -322,9 +331,12 @@ type ResolveSourcesResponse struct {
 	// The caller is a publisher of that one.
 	MayPublish bool `protobuf:"varint,3,opt,name=may_publish,json=mayPublish,proto3" json:"may_publish,omitempty"`
 	// The backend's clock, to judge `min_age` by.
-	Now           *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=now,proto3" json:"now,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Now *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=now,proto3" json:"now,omitempty"`
+	// All that take the write, `publish_repository` first. There can be several only
+	// if the request has no version.
+	PublishRepositories []string `protobuf:"bytes,5,rep,name=publish_repositories,json=publishRepositories,proto3" json:"publish_repositories,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *ResolveSourcesResponse) Reset() {
@@ -381,6 +393,13 @@ func (x *ResolveSourcesResponse) GetMayPublish() bool {
 func (x *ResolveSourcesResponse) GetNow() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Now
+	}
+	return nil
+}
+
+func (x *ResolveSourcesResponse) GetPublishRepositories() []string {
+	if x != nil {
+		return x.PublishRepositories
 	}
 	return nil
 }
@@ -1902,7 +1921,7 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\n" +
 	"repository\x18\x03 \x01(\tR\n" +
 	"repository\x12*\n" +
-	"\x06format\x18\x04 \x01(\x0e2\x12.stowage.v1.FormatR\x06format\"\x93\x01\n" +
+	"\x06format\x18\x04 \x01(\x0e2\x12.stowage.v1.FormatR\x06format\"\xad\x01\n" +
 	"\x15ResolveSourcesRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -1911,13 +1930,15 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\vother_names\x18\x03 \x03(\tR\n" +
 	"otherNames\x12\x1f\n" +
 	"\vfor_writing\x18\x04 \x01(\bR\n" +
-	"forWriting\"\xc4\x01\n" +
+	"forWriting\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\"\xf7\x01\n" +
 	"\x16ResolveSourcesResponse\x12,\n" +
 	"\asources\x18\x01 \x03(\v2\x12.stowage.v1.SourceR\asources\x12-\n" +
 	"\x12publish_repository\x18\x02 \x01(\tR\x11publishRepository\x12\x1f\n" +
 	"\vmay_publish\x18\x03 \x01(\bR\n" +
 	"mayPublish\x12,\n" +
-	"\x03now\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"J\n" +
+	"\x03now\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x121\n" +
+	"\x14publish_repositories\x18\x05 \x03(\tR\x13publishRepositories\"J\n" +
 	"\x12FilterNamesRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +

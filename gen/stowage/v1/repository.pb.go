@@ -450,7 +450,9 @@ func (x *VirtualSettings) GetMergedNames() []string {
 type Member struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
-	// Writes to the virtual repository go here. At most one hosted member has this.
+	// Writes to the virtual repository go to this hosted member. If the format has
+	// `version_in_path`, several can have this: a version goes to the first whose
+	// `allowed_versions` or `denied_versions` admit it, or else to one with neither.
 	TakesPublishes bool `protobuf:"varint,2,opt,name=takes_publishes,json=takesPublishes,proto3" json:"takes_publishes,omitempty"`
 	// A remote member that may serve every name, held or reserved too.
 	Trusted bool `protobuf:"varint,3,opt,name=trusted,proto3" json:"trusted,omitempty"`
@@ -544,8 +546,8 @@ type RepositoryPolicy struct {
 	// deleted.
 	ImmutableTags []string `protobuf:"bytes,4,rep,name=immutable_tags,json=immutableTags,proto3" json:"immutable_tags,omitempty"`
 	// A tag that every package with a version has. The first publish sets it, it
-	// cannot be deleted, and it moves to the highest remaining version when its
-	// own is deleted.
+	// cannot be deleted, and when its version is deleted it moves to the highest
+	// remaining release, or else prerelease.
 	RequiredTag   string `protobuf:"bytes,5,opt,name=required_tag,json=requiredTag,proto3" json:"required_tag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1234,6 +1236,30 @@ var file_stowage_v1_repository_proto_extTypes = []protoimpl.ExtensionInfo{
 		Tag:           "varint,57073,opt,name=tags_expire",
 		Filename:      "stowage/v1/repository.proto",
 	},
+	{
+		ExtendedType:  (*descriptorpb.EnumValueOptions)(nil),
+		ExtensionType: (*bool)(nil),
+		Field:         57074,
+		Name:          "stowage.v1.single_index",
+		Tag:           "varint,57074,opt,name=single_index",
+		Filename:      "stowage/v1/repository.proto",
+	},
+	{
+		ExtendedType:  (*descriptorpb.EnumValueOptions)(nil),
+		ExtensionType: (*bool)(nil),
+		Field:         57075,
+		Name:          "stowage.v1.checksums_follow",
+		Tag:           "varint,57075,opt,name=checksums_follow",
+		Filename:      "stowage/v1/repository.proto",
+	},
+	{
+		ExtendedType:  (*descriptorpb.EnumValueOptions)(nil),
+		ExtensionType: (*bool)(nil),
+		Field:         57076,
+		Name:          "stowage.v1.version_in_path",
+		Tag:           "varint,57076,opt,name=version_in_path",
+		Filename:      "stowage/v1/repository.proto",
+	},
 }
 
 // Extension fields to descriptorpb.EnumValueOptions.
@@ -1254,6 +1280,18 @@ var (
 	//
 	// optional bool tags_expire = 57073;
 	E_TagsExpire = &file_stowage_v1_repository_proto_extTypes[3]
+	// One document holds the metadata of all the versions of a package.
+	//
+	// optional bool single_index = 57074;
+	E_SingleIndex = &file_stowage_v1_repository_proto_extTypes[4]
+	// Clients send a file's checksums after the file. See CatalogService.ConfirmFile.
+	//
+	// optional bool checksums_follow = 57075;
+	E_ChecksumsFollow = &file_stowage_v1_repository_proto_extTypes[5]
+	// Every upload names its version before its bytes.
+	//
+	// optional bool version_in_path = 57076;
+	E_VersionInPath = &file_stowage_v1_repository_proto_extTypes[6]
 )
 
 var File_stowage_v1_repository_proto protoreflect.FileDescriptor
@@ -1356,16 +1394,16 @@ const file_stowage_v1_repository_proto_rawDesc = "" +
 	"repository\x12 \n" +
 	"\vdestructive\x18\x02 \x01(\bR\vdestructive\"E\n" +
 	"\x18DeleteRepositoryResponse\x12)\n" +
-	"\x10deleted_versions\x18\x01 \x01(\x03R\x0fdeletedVersions*\xa4\x01\n" +
+	"\x10deleted_versions\x18\x01 \x01(\x03R\x0fdeletedVersions*\xb6\x01\n" +
 	"\x06Format\x12\x16\n" +
-	"\x12FORMAT_UNSPECIFIED\x10\x00\x12&\n" +
+	"\x12FORMAT_UNSPECIFIED\x10\x00\x12*\n" +
 	"\n" +
-	"FORMAT_NPM\x10\x01\x1a\x16\xf2\xee\x1b\b*\x06latest\x82\xef\x1b\x06-/ping\x12!\n" +
-	"\fFORMAT_MAVEN\x10\x02\x1a\x0f\xf2\xee\x1b\v\n" +
-	"\t*SNAPSHOT\x12#\n" +
+	"FORMAT_NPM\x10\x01\x1a\x1a\xf2\xee\x1b\b*\x06latest\x82\xef\x1b\x06-/ping\x90\xef\x1b\x01\x12)\n" +
+	"\fFORMAT_MAVEN\x10\x02\x1a\x17\xf2\xee\x1b\v\n" +
+	"\t*SNAPSHOT\x98\xef\x1b\x01\xa0\xef\x1b\x01\x12#\n" +
 	"\n" +
-	"FORMAT_OCI\x10\x03\x1a\x13\xfa\xee\x1b\x03/v2\x82\xef\x1b\x04/v2/\x88\xef\x1b\x01\x12\x12\n" +
-	"\x0eFORMAT_GENERIC\x10\x04*\x86\x01\n" +
+	"FORMAT_OCI\x10\x03\x1a\x13\xfa\xee\x1b\x03/v2\x82\xef\x1b\x04/v2/\x88\xef\x1b\x01\x12\x18\n" +
+	"\x0eFORMAT_GENERIC\x10\x04\x1a\x04\xa0\xef\x1b\x01*\x86\x01\n" +
 	"\x0eRepositoryKind\x12\x1f\n" +
 	"\x1bREPOSITORY_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16REPOSITORY_KIND_HOSTED\x10\x01\x12\x1a\n" +
@@ -1383,7 +1421,10 @@ const file_stowage_v1_repository_proto_rawDesc = "" +
 	"\n" +
 	"probe_path\x12!.google.protobuf.EnumValueOptions\x18\xf0\xbd\x03 \x01(\tR\tprobePath:D\n" +
 	"\vtags_expire\x12!.google.protobuf.EnumValueOptions\x18\xf1\xbd\x03 \x01(\bR\n" +
-	"tagsExpireB>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
+	"tagsExpire:F\n" +
+	"\fsingle_index\x12!.google.protobuf.EnumValueOptions\x18\xf2\xbd\x03 \x01(\bR\vsingleIndex:N\n" +
+	"\x10checksums_follow\x12!.google.protobuf.EnumValueOptions\x18\xf3\xbd\x03 \x01(\bR\x0fchecksumsFollow:K\n" +
+	"\x0fversion_in_path\x12!.google.protobuf.EnumValueOptions\x18\xf4\xbd\x03 \x01(\bR\rversionInPathB>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
 
 var (
 	file_stowage_v1_repository_proto_rawDescOnce sync.Once
@@ -1451,21 +1492,24 @@ var file_stowage_v1_repository_proto_depIdxs = []int32{
 	20, // 25: stowage.v1.fixed_root:extendee -> google.protobuf.EnumValueOptions
 	20, // 26: stowage.v1.probe_path:extendee -> google.protobuf.EnumValueOptions
 	20, // 27: stowage.v1.tags_expire:extendee -> google.protobuf.EnumValueOptions
-	7,  // 28: stowage.v1.default_policy:type_name -> stowage.v1.RepositoryPolicy
-	8,  // 29: stowage.v1.RepositoryService.CreateRepository:input_type -> stowage.v1.CreateRepositoryRequest
-	10, // 30: stowage.v1.RepositoryService.GetRepository:input_type -> stowage.v1.GetRepositoryRequest
-	12, // 31: stowage.v1.RepositoryService.ListRepositories:input_type -> stowage.v1.ListRepositoriesRequest
-	14, // 32: stowage.v1.RepositoryService.UpdateRepository:input_type -> stowage.v1.UpdateRepositoryRequest
-	16, // 33: stowage.v1.RepositoryService.DeleteRepository:input_type -> stowage.v1.DeleteRepositoryRequest
-	9,  // 34: stowage.v1.RepositoryService.CreateRepository:output_type -> stowage.v1.CreateRepositoryResponse
-	11, // 35: stowage.v1.RepositoryService.GetRepository:output_type -> stowage.v1.GetRepositoryResponse
-	13, // 36: stowage.v1.RepositoryService.ListRepositories:output_type -> stowage.v1.ListRepositoriesResponse
-	15, // 37: stowage.v1.RepositoryService.UpdateRepository:output_type -> stowage.v1.UpdateRepositoryResponse
-	17, // 38: stowage.v1.RepositoryService.DeleteRepository:output_type -> stowage.v1.DeleteRepositoryResponse
-	34, // [34:39] is the sub-list for method output_type
-	29, // [29:34] is the sub-list for method input_type
-	28, // [28:29] is the sub-list for extension type_name
-	24, // [24:28] is the sub-list for extension extendee
+	20, // 28: stowage.v1.single_index:extendee -> google.protobuf.EnumValueOptions
+	20, // 29: stowage.v1.checksums_follow:extendee -> google.protobuf.EnumValueOptions
+	20, // 30: stowage.v1.version_in_path:extendee -> google.protobuf.EnumValueOptions
+	7,  // 31: stowage.v1.default_policy:type_name -> stowage.v1.RepositoryPolicy
+	8,  // 32: stowage.v1.RepositoryService.CreateRepository:input_type -> stowage.v1.CreateRepositoryRequest
+	10, // 33: stowage.v1.RepositoryService.GetRepository:input_type -> stowage.v1.GetRepositoryRequest
+	12, // 34: stowage.v1.RepositoryService.ListRepositories:input_type -> stowage.v1.ListRepositoriesRequest
+	14, // 35: stowage.v1.RepositoryService.UpdateRepository:input_type -> stowage.v1.UpdateRepositoryRequest
+	16, // 36: stowage.v1.RepositoryService.DeleteRepository:input_type -> stowage.v1.DeleteRepositoryRequest
+	9,  // 37: stowage.v1.RepositoryService.CreateRepository:output_type -> stowage.v1.CreateRepositoryResponse
+	11, // 38: stowage.v1.RepositoryService.GetRepository:output_type -> stowage.v1.GetRepositoryResponse
+	13, // 39: stowage.v1.RepositoryService.ListRepositories:output_type -> stowage.v1.ListRepositoriesResponse
+	15, // 40: stowage.v1.RepositoryService.UpdateRepository:output_type -> stowage.v1.UpdateRepositoryResponse
+	17, // 41: stowage.v1.RepositoryService.DeleteRepository:output_type -> stowage.v1.DeleteRepositoryResponse
+	37, // [37:42] is the sub-list for method output_type
+	32, // [32:37] is the sub-list for method input_type
+	31, // [31:32] is the sub-list for extension type_name
+	24, // [24:31] is the sub-list for extension extendee
 	0,  // [0:24] is the sub-list for field type_name
 }
 
@@ -1482,7 +1526,7 @@ func file_stowage_v1_repository_proto_init() {
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stowage_v1_repository_proto_rawDesc), len(file_stowage_v1_repository_proto_rawDesc)),
 			NumEnums:      2,
 			NumMessages:   16,
-			NumExtensions: 4,
+			NumExtensions: 7,
 			NumServices:   1,
 		},
 		GoTypes:           file_stowage_v1_repository_proto_goTypes,

@@ -93,8 +93,12 @@ type GetNamespaceUsageResponse struct {
 	TrashBytes *int64 `protobuf:"varint,7,opt,name=trash_bytes,json=trashBytes,proto3,oneof" json:"trash_bytes,omitempty"`
 	// What no longer counts as usage, and stays in the store until `gc_grace` ends.
 	AwaitingCollectionBytes *int64 `protobuf:"varint,8,opt,name=awaiting_collection_bytes,json=awaitingCollectionBytes,proto3,oneof" json:"awaiting_collection_bytes,omitempty"`
-	unknownFields           protoimpl.UnknownFields
-	sizeCache               protoimpl.SizeCache
+	// What describes its content, the trash included: each version's metadata,
+	// description, keywords and deprecation, its files' metadata, and the properties
+	// of packages. The quota caps the sum of this and `deduplicated_size_bytes`.
+	MetadataBytes int64 `protobuf:"varint,9,opt,name=metadata_bytes,json=metadataBytes,proto3" json:"metadata_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetNamespaceUsageResponse) Reset() {
@@ -183,6 +187,13 @@ func (x *GetNamespaceUsageResponse) GetAwaitingCollectionBytes() int64 {
 	return 0
 }
 
+func (x *GetNamespaceUsageResponse) GetMetadataBytes() int64 {
+	if x != nil {
+		return x.MetadataBytes
+	}
+	return 0
+}
+
 type GetRepositoryUsageRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
@@ -248,7 +259,9 @@ type GetRepositoryUsageResponse struct {
 	LastReconciledAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_reconciled_at,json=lastReconciledAt,proto3" json:"last_reconciled_at,omitempty"`
 	// The part of `size_bytes` that only its trash references. Set with
 	// `include_reclaimable`.
-	TrashBytes    *int64 `protobuf:"varint,6,opt,name=trash_bytes,json=trashBytes,proto3,oneof" json:"trash_bytes,omitempty"`
+	TrashBytes *int64 `protobuf:"varint,6,opt,name=trash_bytes,json=trashBytes,proto3,oneof" json:"trash_bytes,omitempty"`
+	// As in GetNamespaceUsageResponse.
+	MetadataBytes int64 `protobuf:"varint,7,opt,name=metadata_bytes,json=metadataBytes,proto3" json:"metadata_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -321,6 +334,13 @@ func (x *GetRepositoryUsageResponse) GetLastReconciledAt() *timestamppb.Timestam
 func (x *GetRepositoryUsageResponse) GetTrashBytes() int64 {
 	if x != nil && x.TrashBytes != nil {
 		return *x.TrashBytes
+	}
+	return 0
+}
+
+func (x *GetRepositoryUsageResponse) GetMetadataBytes() int64 {
+	if x != nil {
+		return x.MetadataBytes
 	}
 	return 0
 }
@@ -902,7 +922,7 @@ const file_stowage_v1_usage_proto_rawDesc = "" +
 	"stowage.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1astowage/v1/namespace.proto\"i\n" +
 	"\x18GetNamespaceUsageRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12/\n" +
-	"\x13include_reclaimable\x18\x02 \x01(\bR\x12includeReclaimable\"\xdf\x03\n" +
+	"\x13include_reclaimable\x18\x02 \x01(\bR\x12includeReclaimable\"\x86\x04\n" +
 	"\x19GetNamespaceUsageResponse\x12)\n" +
 	"\x10components_count\x18\x01 \x01(\x03R\x0fcomponentsCount\x126\n" +
 	"\x17deduplicated_size_bytes\x18\x02 \x01(\x03R\x15deduplicatedSizeBytes\x12$\n" +
@@ -913,7 +933,8 @@ const file_stowage_v1_usage_proto_rawDesc = "" +
 	"\x12last_reconciled_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x10lastReconciledAt\x12$\n" +
 	"\vtrash_bytes\x18\a \x01(\x03H\x01R\n" +
 	"trashBytes\x88\x01\x01\x12?\n" +
-	"\x19awaiting_collection_bytes\x18\b \x01(\x03H\x02R\x17awaitingCollectionBytes\x88\x01\x01B\x0e\n" +
+	"\x19awaiting_collection_bytes\x18\b \x01(\x03H\x02R\x17awaitingCollectionBytes\x88\x01\x01\x12%\n" +
+	"\x0emetadata_bytes\x18\t \x01(\x03R\rmetadataBytesB\x0e\n" +
 	"\f_quota_bytesB\x0e\n" +
 	"\f_trash_bytesB\x1c\n" +
 	"\x1a_awaiting_collection_bytes\"l\n" +
@@ -921,7 +942,7 @@ const file_stowage_v1_usage_proto_rawDesc = "" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12/\n" +
-	"\x13include_reclaimable\x18\x02 \x01(\bR\x12includeReclaimable\"\xb0\x02\n" +
+	"\x13include_reclaimable\x18\x02 \x01(\bR\x12includeReclaimable\"\xd7\x02\n" +
 	"\x1aGetRepositoryUsageResponse\x12'\n" +
 	"\x0fartifacts_count\x18\x01 \x01(\x03R\x0eartifactsCount\x12\x1d\n" +
 	"\n" +
@@ -930,7 +951,8 @@ const file_stowage_v1_usage_proto_rawDesc = "" +
 	"\fegress_bytes\x18\x04 \x01(\x03R\vegressBytes\x12H\n" +
 	"\x12last_reconciled_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x10lastReconciledAt\x12$\n" +
 	"\vtrash_bytes\x18\x06 \x01(\x03H\x00R\n" +
-	"trashBytes\x88\x01\x01B\x0e\n" +
+	"trashBytes\x88\x01\x01\x12%\n" +
+	"\x0emetadata_bytes\x18\a \x01(\x03R\rmetadataBytesB\x0e\n" +
 	"\f_trash_bytes\"\xab\x01\n" +
 	"\x17ListUsageHistoryRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1b\n" +

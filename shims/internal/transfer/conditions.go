@@ -1,26 +1,27 @@
 package transfer
 
 import (
+	"context"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/web"
 )
 
-const etagPrefix = `"sha256:`
+const (
+	etagPrefix      = `"sha256:`
+	conditionFailed = v1.ErrorReason_ERROR_REASON_CONDITION_FAILED
+)
 
 // applyConditions lets the backend decide what is sent, since it does the counting.
 func applyConditions(r *http.Request, open *v1.OpenFileRequest) {
 	open.MetadataOnly = r.Method == http.MethodHead || knowsAny(r)
-	for _, line := range r.Header["If-None-Match"] {
-		for etag := range strings.SplitSeq(line, ",") {
-			if sum, ok := sumOfETag(strings.TrimPrefix(strings.TrimSpace(etag), "W/")); ok {
-				open.KnownSha256 = append(open.KnownSha256, sum)
-			}
-		}
-	}
+	open.KnownSha256 = entityTags(r.Header["If-None-Match"], true)
 	open.Range = parseRange(r.Header.Get("Range"))
 	if condition := r.Header.Get("If-Range"); condition != "" {
 		var ok bool
@@ -31,7 +32,65 @@ func applyConditions(r *http.Request, open *v1.OpenFileRequest) {
 	}
 }
 
+// Condition returns the request's If-Match and If-None-Match, or nil if it has neither.
+func Condition(r *http.Request) *v1.Condition {
+	if r.Header["If-Match"] == nil && r.Header["If-None-Match"] == nil {
+		return nil
+	}
+	return &v1.Condition{IfMatch: entityTags(r.Header["If-Match"], false), IfNoneMatch: entityTags(r.Header["If-None-Match"], true)}
+}
+
+// entityTags returns SHA-256s and "*". A tag of any other shape becomes one that no file has.
+func entityTags(lines []string, allowWeak bool) (entries []string) {
+	for _, line := range lines {
+		for etag := range strings.SplitSeq(line, ",") {
+			if etag = strings.TrimSpace(etag); allowWeak {
+				etag = strings.TrimPrefix(etag, "W/")
+			}
+			if etag != "*" {
+				// A shell often strips the quotes.
+				etag, _ = sumOfETag(`"` + strings.TrimPrefix(etag, `"`))
+			}
+			entries = append(entries, etag)
+		}
+	}
+	return entries
+}
+
+// CheckFolder applies the request's conditions to a version, or with none to a package.
+// Neither has an ETag.
+func CheckFolder(ctx context.Context, r *http.Request, backend *client.Client, repository, pkg, version string) (err error) {
+	condition := Condition(r)
+	matches := len(condition.GetIfMatch()) == 0 || slices.Contains(condition.GetIfMatch(), "*")
+	if matches && !slices.Contains(condition.GetIfNoneMatch(), "*") {
+		return nil
+	}
+	if version == "" {
+		_, err = backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: repository, Package: pkg})
+	} else {
+		_, err = backend.Catalog.GetVersion(ctx, &v1.GetVersionRequest{
+			Repository: repository, Package: pkg, Selector: &v1.GetVersionRequest_Version{Version: version},
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return web.Invalid(conditionFailed, "the condition failed: this exists, and only a file has an ETag")
+}
+
+// checkIfMatch is for a read, whose If-None-Match the backend has applied.
+func checkIfMatch(r *http.Request, file *v1.File) error {
+	wanted, actual := entityTags(r.Header["If-Match"], false), file.GetChecksums().GetSha256()
+	if len(wanted) == 0 || slices.Contains(wanted, "*") || slices.Contains(wanted, actual) {
+		return nil
+	}
+	return web.Invalid(conditionFailed, "the condition If-Match failed: %s is sha256:%s", file.GetName(), actual)
+}
+
 func knowsAny(r *http.Request) bool { return r.Header.Get("If-None-Match") == "*" }
+
+// ETag is that of a file with these checksums.
+func ETag(sums *v1.Checksums) string { return etagPrefix + sums.GetSha256() + `"` }
 
 func sumOfETag(etag string) (string, bool) {
 	sum, ok := strings.CutPrefix(etag, etagPrefix)

@@ -27,6 +27,9 @@ func Serve(ctx context.Context, w http.ResponseWriter, r *http.Request, backend 
 	if err != nil {
 		return err
 	}
+	if err := checkIfMatch(r, opened.GetFile()); err != nil {
+		return err
+	}
 	if knowsAny(r) {
 		opened.Delivery = v1.Delivery_DELIVERY_NOT_MODIFIED
 	}
@@ -71,7 +74,7 @@ func Confine(header http.Header) {
 // writeHeader returns the number of body bytes that must follow.
 func writeHeader(w http.ResponseWriter, opened *v1.OpenFileResponse) int64 {
 	file, header := opened.GetFile(), w.Header()
-	header["Etag"] = []string{etagPrefix + file.GetChecksums().GetSha256() + `"`}
+	header["Etag"] = []string{ETag(file.GetChecksums())}
 	if opened.GetDelivery() == v1.Delivery_DELIVERY_NOT_MODIFIED {
 		w.WriteHeader(http.StatusNotModified)
 		return 0

@@ -45,18 +45,26 @@ func Resolve(ctx context.Context, config shims.Config, repository, pkg string, o
 	return ctx, Plan{resolved, repository, pkg}, err
 }
 
-// ForWriting returns the hosted repository that takes a write of the package. The
-// other names are as for Resolve.
-func ForWriting(ctx context.Context, backend *client.Client, repository, pkg string, otherNames ...string) (string, error) {
-	resolved, err := backend.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{Repository: repository, Package: pkg, OtherNames: otherNames, ForWriting: true})
+// Write says what a request changes. The other names are as for Resolve.
+type Write struct {
+	Repository, Package, Version string
+	OtherNames                   []string
+}
+
+// ForWriting returns the hosted repositories that take a write: at least one, and more
+// only for a write that has no version.
+func ForWriting(ctx context.Context, backend *client.Client, write Write) ([]string, error) {
+	resolved, err := backend.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{
+		Repository: write.Repository, Package: write.Package, Version: write.Version, OtherNames: write.OtherNames, ForWriting: true,
+	})
 	switch {
 	case client.HasReason(err, v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED), client.HasReason(err, v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED):
-		return repository, nil // The write's own refusal names the role that it needs.
-	case err == nil && resolved.GetPublishRepository() == "":
-		return "", web.Invalid(v1.ErrorReason_ERROR_REASON_POLICY_VIOLATION,
-			"%s takes no writes of %s: it is remote, or has no member that takes its publishes", repository, cmp.Or(pkg, "this"))
+		return []string{write.Repository}, nil // The write's own refusal names the role that it needs.
+	case err == nil && len(resolved.GetPublishRepositories()) == 0:
+		return nil, web.Invalid(v1.ErrorReason_ERROR_REASON_POLICY_VIOLATION,
+			"%s takes no writes of %s: it is remote, or has no member that takes its publishes", write.Repository, cmp.Or(write.Package, "this"))
 	}
-	return resolved.GetPublishRepository(), err
+	return resolved.GetPublishRepositories(), err
 }
 
 // IsRemote reports whether a source has an upstream.

@@ -98,6 +98,7 @@ var statuses = map[v1.ErrorReason]int{
 	v1.ErrorReason_ERROR_REASON_OBJECT_MISSING:       http.StatusInternalServerError,
 	v1.ErrorReason_ERROR_REASON_NOT_HOSTED:           http.StatusForbidden,
 	v1.ErrorReason_ERROR_REASON_UPSTREAM_INVALID:     http.StatusBadGateway,
+	v1.ErrorReason_ERROR_REASON_CONDITION_FAILED:     http.StatusPreconditionFailed,
 }
 
 // Unavailable is a failure that clients should retry shortly.

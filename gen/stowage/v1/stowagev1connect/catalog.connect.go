@@ -27,6 +27,11 @@ const (
 	// CatalogServicePublishVersionProcedure is the procedure name of the CatalogService's
 	// PublishVersion RPC.
 	CatalogServicePublishVersionProcedure = "/stowage.v1.CatalogService/PublishVersion"
+	// CatalogServiceConfirmFileProcedure is the procedure name of the CatalogService's ConfirmFile RPC.
+	CatalogServiceConfirmFileProcedure = "/stowage.v1.CatalogService/ConfirmFile"
+	// CatalogServiceCompleteVersionsProcedure is the procedure name of the CatalogService's
+	// CompleteVersions RPC.
+	CatalogServiceCompleteVersionsProcedure = "/stowage.v1.CatalogService/CompleteVersions"
 	// CatalogServiceGetPackageProcedure is the procedure name of the CatalogService's GetPackage RPC.
 	CatalogServiceGetPackageProcedure = "/stowage.v1.CatalogService/GetPackage"
 	// CatalogServiceListPackagesProcedure is the procedure name of the CatalogService's ListPackages
@@ -72,6 +77,22 @@ var (
 			StreamType:       connect.StreamTypeUnary,
 			Schema:           v1.File_stowage_v1_catalog_proto.Services().ByName("CatalogService").Methods().ByName("PublishVersion"),
 			Procedure:        CatalogServicePublishVersionProcedure,
+			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
+	catalogServiceConfirmFileSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_stowage_v1_catalog_proto.Services().ByName("CatalogService").Methods().ByName("ConfirmFile"),
+			Procedure:        CatalogServiceConfirmFileProcedure,
+			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
+	catalogServiceCompleteVersionsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_stowage_v1_catalog_proto.Services().ByName("CatalogService").Methods().ByName("CompleteVersions"),
+			Procedure:        CatalogServiceCompleteVersionsProcedure,
 			IdempotencyLevel: connect.IdempotencyIdempotent,
 		}
 	})
@@ -203,6 +224,16 @@ type CatalogServiceClient interface {
 	// adds them to a version that exists. Repeating a call changes nothing more.
 	// Publishing the same files into a deleted version revives it. Needs publisher.
 	PublishVersion(context.Context, *v1.PublishVersionRequest) (*v1.PublishVersionResponse, error)
+	// Compares a file with checksums that came after it, and fails with
+	// ERROR_REASON_CHECKSUM_MISMATCH if they differ. If the format has
+	// `checksums_follow`, the file then goes to the trash, provided that the caller
+	// uploaded it in the last ten minutes and nothing has confirmed it: no checksum,
+	// and no CompleteVersions. Needs publisher.
+	ConfirmFile(context.Context, *v1.ConfirmFileRequest) (*v1.ConfirmFileResponse, error)
+	// Says that the caller has sent all the files of some versions, which confirms them.
+	// It passes over a version that does not exist, or that lacks a file which
+	// ConfirmFile has just taken from the caller. Needs publisher.
+	CompleteVersions(context.Context, *v1.CompleteVersionsRequest) (*v1.CompleteVersionsResponse, error)
 	// Returns a package with its current revision. Needs reader.
 	GetPackage(context.Context, *v1.GetPackageRequest) (*v1.GetPackageResponse, error)
 	// Lists or searches, by name, the packages that have a version. Needs reader.
@@ -275,6 +306,16 @@ type CatalogServiceHandler interface {
 	// adds them to a version that exists. Repeating a call changes nothing more.
 	// Publishing the same files into a deleted version revives it. Needs publisher.
 	PublishVersion(context.Context, *v1.PublishVersionRequest) (*v1.PublishVersionResponse, error)
+	// Compares a file with checksums that came after it, and fails with
+	// ERROR_REASON_CHECKSUM_MISMATCH if they differ. If the format has
+	// `checksums_follow`, the file then goes to the trash, provided that the caller
+	// uploaded it in the last ten minutes and nothing has confirmed it: no checksum,
+	// and no CompleteVersions. Needs publisher.
+	ConfirmFile(context.Context, *v1.ConfirmFileRequest) (*v1.ConfirmFileResponse, error)
+	// Says that the caller has sent all the files of some versions, which confirms them.
+	// It passes over a version that does not exist, or that lacks a file which
+	// ConfirmFile has just taken from the caller. Needs publisher.
+	CompleteVersions(context.Context, *v1.CompleteVersionsRequest) (*v1.CompleteVersionsResponse, error)
 	// Returns a package with its current revision. Needs reader.
 	GetPackage(context.Context, *v1.GetPackageRequest) (*v1.GetPackageResponse, error)
 	// Lists or searches, by name, the packages that have a version. Needs reader.
@@ -320,6 +361,8 @@ func RegisterCatalogServiceHandler(server *connect.Server, svc CatalogServiceHan
 	adapter := catalogServiceHandler{svc: svc}
 	server.Register(
 		connect.Method{Spec: catalogServicePublishVersionSpec(), Handler: adapter.publishVersion},
+		connect.Method{Spec: catalogServiceConfirmFileSpec(), Handler: adapter.confirmFile},
+		connect.Method{Spec: catalogServiceCompleteVersionsSpec(), Handler: adapter.completeVersions},
 		connect.Method{Spec: catalogServiceGetPackageSpec(), Handler: adapter.getPackage},
 		connect.Method{Spec: catalogServiceListPackagesSpec(), Handler: adapter.listPackages},
 		connect.Method{Spec: catalogServiceStreamPackageSpec(), Handler: adapter.streamPackage},
@@ -359,6 +402,14 @@ type UnimplementedCatalogServiceHandler struct{}
 
 func (UnimplementedCatalogServiceHandler) PublishVersion(context.Context, *v1.PublishVersionRequest) (*v1.PublishVersionResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.CatalogService.PublishVersion is not implemented")
+}
+
+func (UnimplementedCatalogServiceHandler) ConfirmFile(context.Context, *v1.ConfirmFileRequest) (*v1.ConfirmFileResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.CatalogService.ConfirmFile is not implemented")
+}
+
+func (UnimplementedCatalogServiceHandler) CompleteVersions(context.Context, *v1.CompleteVersionsRequest) (*v1.CompleteVersionsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.CatalogService.CompleteVersions is not implemented")
 }
 
 func (UnimplementedCatalogServiceHandler) GetPackage(context.Context, *v1.GetPackageRequest) (*v1.GetPackageResponse, error) {
@@ -428,6 +479,22 @@ type catalogServiceClient struct {
 func (c *catalogServiceClient) PublishVersion(ctx context.Context, req *v1.PublishVersionRequest) (*v1.PublishVersionResponse, error) {
 	var res v1.PublishVersionResponse
 	if err := c.client.CallUnary(ctx, catalogServicePublishVersionSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *catalogServiceClient) ConfirmFile(ctx context.Context, req *v1.ConfirmFileRequest) (*v1.ConfirmFileResponse, error) {
+	var res v1.ConfirmFileResponse
+	if err := c.client.CallUnary(ctx, catalogServiceConfirmFileSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *catalogServiceClient) CompleteVersions(ctx context.Context, req *v1.CompleteVersionsRequest) (*v1.CompleteVersionsResponse, error) {
+	var res v1.CompleteVersionsResponse
+	if err := c.client.CallUnary(ctx, catalogServiceCompleteVersionsSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -561,6 +628,30 @@ func (h catalogServiceHandler) publishVersion(ctx context.Context, _ connect.Spe
 		return err
 	}
 	res, err := h.svc.PublishVersion(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h catalogServiceHandler) confirmFile(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ConfirmFileRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ConfirmFile(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h catalogServiceHandler) completeVersions(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CompleteVersionsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CompleteVersions(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,34 @@
+-- ConfirmFile needs no lock: it only makes a file that matched harder to take back.
+-- name: ConfirmFile :exec
+UPDATE files SET unconfirmed_by = NULL
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = @id AND sha256 = @sha256
+  AND unconfirmed_by IS NOT NULL AND NOT withdrawn;
+
+-- name: WithdrawFile :exec
+UPDATE files SET withdrawn = true WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = @id;
+
+-- WithdrawnWithVersion finds a file that took its version to the trash.
+-- name: WithdrawnWithVersion :many
+SELECT id FROM files
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id::bigint AND withdrawn AND trash_id = 0;
+
+-- name: ConfirmFilesOfVersions :exec
+UPDATE files SET unconfirmed_by = NULL, withdrawn = false
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = ANY (@ids::bigint[])
+  AND unconfirmed_by = coalesce(sqlc.narg(uploader), unconfirmed_by) AND deleted_at IS NULL;
+
+-- MissingFiles finds what was taken back from a principal, unless it has since sent that
+-- file again, or another build of it.
+-- name: MissingFiles :many
+SELECT v.name AS version, f.name FROM files f
+JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
+WHERE f.namespace_id = @namespace_id AND f.package_id = @package_id AND f.unconfirmed_by = @uploader::text
+  AND f.withdrawn AND f.created_at > @since
+  AND NOT EXISTS (SELECT FROM files again
+                  WHERE again.namespace_id = f.namespace_id AND again.package_id = f.package_id AND again.version_id = f.version_id
+                    AND again.id > f.id AND again.deleted_at IS NULL
+                    AND replace(again.name, again.build_group COLLATE "C", '') = replace(f.name, f.build_group COLLATE "C", ''));
+
+-- name: SetVersionsComplete :exec
+UPDATE versions SET complete = @complete
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = ANY (@ids::bigint[]) AND complete <> @complete;

@@ -1,0 +1,78 @@
+package maven
+
+import (
+	"context"
+	"slices"
+
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/web"
+)
+
+// putMetadata keeps the plugin prefixes, and takes the upload as the end of a deploy. The
+// rest is generated from the files, so that two deploys at once cannot drop each other's version.
+func (q *request) putMetadata(ctx context.Context, repositories []string) error {
+	pkg, ok := packageAt(q.directory())
+	if !ok {
+		return errLayout
+	}
+	lease := q.budget.Lease()
+	defer lease.Release()
+	_, facts, err := q.readXML(metadataName, lease)
+	if err != nil {
+		return err
+	}
+	deployed := q.written()
+	if deployed.version != "" {
+		facts.versions = []string{deployed.version}
+	} else {
+		deployed.version = facts.release
+	}
+	for _, repository := range repositories {
+		if err := q.in(repository).endDeploy(ctx, deployed, facts.versions); err != nil {
+			return err
+		}
+	}
+	return q.in(repositories[0]).setPlugins(ctx, pkg, facts.plugins)
+}
+
+// endDeploy fails if a file of the deployed version was taken back. Maven only warns when
+// a checksum is refused, and would report success.
+func (q *request) endDeploy(ctx context.Context, deployed coordinates, versions []string) error {
+	if versions = slices.DeleteFunc(slices.Clone(versions), func(version string) bool { return !canBeVersion(version) }); len(versions) == 0 {
+		return nil
+	}
+	completed, err := q.Backend.Catalog.CompleteVersions(ctx, &v1.CompleteVersionsRequest{
+		Repository: q.repository, Package: deployed.pkg, Versions: versions,
+	})
+	if err != nil && !web.IsNotFound(err) {
+		return err
+	}
+	for _, file := range completed.GetMissingFiles() {
+		if file.GetVersion() == deployed.version {
+			return web.Invalid(v1.ErrorReason_ERROR_REASON_CHECKSUM_MISMATCH,
+				"%s was damaged on its way, and was taken back when its checksum did not match: deploy again", file.GetName())
+		}
+	}
+	return nil
+}
+
+func canBeVersion(text string) bool {
+	segments, err := web.Segments(text)
+	return err == nil && len(segments) == 1 && segments[0] == text && len(text) <= maxSegmentBytes
+}
+
+func (q *request) setPlugins(ctx context.Context, pkg string, plugins []plugin) error {
+	if len(plugins) == 0 {
+		return nil
+	}
+	set := &v1.SetPackagePropertiesRequest{Repository: q.repository, Package: pkg}
+	for _, one := range plugins {
+		property, err := one.property()
+		if err != nil {
+			return err
+		}
+		set.Properties = append(set.Properties, property)
+	}
+	_, err := q.Backend.Catalog.SetPackageProperties(ctx, set)
+	return err
+}
