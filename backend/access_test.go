@@ -72,7 +72,8 @@ var allowed = map[string]int{
 
 	"ListAuditEvents": fromAdmin,
 
-	"WhoAmI": anyToken, "CheckAccess": fromReader, "CreateToken": root, "ListTokens": anyToken, "RevokeToken": anyToken,
+	"WhoAmI": anyToken, "CheckAccess": fromReader, "CreateToken": root,
+	"CreateClientToken": fromReader, "ListTokens": anyToken, "RevokeToken": anyToken,
 	"ListPrincipals": root, "SetPrincipalDisabled": root, "SetGrant": fromAdmin, "RemoveGrant": fromAdmin,
 }
 
@@ -82,8 +83,8 @@ var openWhenPublic = []string{
 	"GetVersion", "ListVersions", "ListFiles", "ListTags", "CheckAccess", "ResolveSources", "Fetch",
 }
 
-// openToAnyTokenWhenPublic have large requests, which a caller with no token may not send.
-var openToAnyTokenWhenPublic = []string{"FilterNames", "CacheVersion", "Forward"}
+// openToAnyTokenWhenPublic need a principal, or have large requests, which a caller with no token may not send.
+var openToAnyTokenWhenPublic = []string{"CreateClientToken", "FilterNames", "CacheVersion", "Forward"}
 
 func TestEveryProcedureAsEveryCaller(t *testing.T) {
 	t.Parallel()

@@ -28,6 +28,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/remote"
 	"github.com/stowage-registry/stowage/backend/rpc"
 	"github.com/stowage-registry/stowage/backend/upload"
+	"github.com/stowage-registry/stowage/internal/disk"
 	"github.com/stowage-registry/stowage/internal/telemetry"
 )
 
@@ -40,7 +41,9 @@ const (
 type Config struct {
 	DB *db.DB
 	// Sole says that no other backend can use the database.
-	Sole  bool
+	Sole bool
+	// Disk is the database's, and nil unless that is on this machine.
+	Disk  *disk.Guard
 	Store blobstore.Store
 	// Redis is nil when there is none.
 	Redis     *redis.Client
@@ -101,7 +104,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	b := &Backend{
 		Parts: rpc.Parts{
 			ShimKey: cmp.Or(config.ShimKey, rand.Text()),
-			DB:      config.DB, Changes: feed, Log: config.Log, Auth: auth.NewDirectory(config.DB, feed, config.Clock),
+			DB:      config.DB, Disk: config.Disk, Changes: feed, Log: config.Log, Auth: auth.NewDirectory(config.DB, feed, config.Clock),
 			Ledger: ledger, Catalog: catalog.New(config.DB, feed, ledger, config.Clock, config.Catalog),
 		},
 		clock: config.Clock,

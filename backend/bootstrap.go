@@ -96,6 +96,9 @@ func ResetAdminToken(ctx context.Context, database *db.DB, clock clockwork.Clock
 		if instance.BootstrappedAt == nil {
 			return errors.New("this database has never been served: run `stowage serve` first")
 		}
+		if err := database.CheckMigrated(ctx); err != nil {
+			return err
+		}
 		secret, err = auth.NewDirectory(database, changes.NewFeed(database, false), clock).ResetAdminToken(ctx, tx)
 		return err
 	})

@@ -10,20 +10,24 @@ import (
 // operator types stowage commands, whose words have single spaces between them.
 type operator struct {
 	Shell
-	t *testing.T
+	t       *testing.T
+	program string
 }
 
 func adminOf(t *testing.T, r *Registry) operator {
 	t.Helper()
-	return operator{quickShell(t, r), t}
+	return operator{quickShell(t, r), t, "stowage"}
 }
 
-func (o operator) as(token string) operator { return operator{o.With("STOWAGE_TOKEN=" + token), o.t} }
+func (o operator) as(token string) operator {
+	o.Shell = o.With("STOWAGE_TOKEN=" + token)
+	return o
+}
 
 // run wants success, and each text in the output with its spaces folded.
 func (o operator) run(line string, texts ...string) string {
 	o.t.Helper()
-	output := o.Run("stowage", strings.Split(line, " ")...)
+	output := o.Run(o.program, strings.Split(line, " ")...)
 	for _, text := range texts {
 		if !strings.Contains(strings.Join(strings.Fields(output), " "), text) {
 			o.t.Fatalf("%s: the output lacks %q:\n%s", line, text, output)
@@ -34,7 +38,7 @@ func (o operator) run(line string, texts ...string) string {
 
 func (o operator) fail(line, cause string) {
 	o.t.Helper()
-	o.Fail(cause, "stowage", strings.Split(line, " ")...)
+	o.Fail(cause, o.program, strings.Split(line, " ")...)
 }
 
 // column returns one key of each object in the list that a command prints.

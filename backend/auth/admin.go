@@ -43,10 +43,16 @@ func (d *Directory) replaceAdminToken(ctx context.Context, tx *db.Tx, secret, de
 	if err != nil {
 		return err
 	}
-	spec := TokenSpec{Principal: adminPrincipal, Grants: []Grant{{Role: Admin}}, Description: description}
-	token, err := d.issue(ctx, tx, spec, secret, true)
+	principal, err := tx.UpsertPrincipal(ctx, query.UpsertPrincipalParams{Name: adminPrincipal, Now: d.clock.Now()})
 	if err != nil {
 		return err
 	}
-	return tx.SetPrincipalDisabled(ctx, query.SetPrincipalDisabledParams{ID: token.Token.PrincipalID})
+	if err := d.setGrant(ctx, tx, principal.ID, adminPrincipal, Grant{Role: Admin}); err != nil {
+		return err
+	}
+	spec := TokenSpec{Principal: adminPrincipal, Description: description}
+	if _, err := d.issue(ctx, tx, spec, secret, query.CreateTokenParams{PrincipalID: principal.ID, Bootstrap: true}); err != nil {
+		return err
+	}
+	return tx.SetPrincipalDisabled(ctx, query.SetPrincipalDisabledParams{ID: principal.ID})
 }

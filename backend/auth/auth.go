@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/jonboulle/clockwork"
 
 	"github.com/stowage-registry/stowage/backend/audit"
@@ -35,7 +34,6 @@ type secretHash [sha256.Size]byte
 func hashSecret(secret string) secretHash { return sha256.Sum256([]byte(secret)) }
 
 type credential struct {
-	tokenID   uuid.UUID
 	expiresAt *time.Time
 	principal Principal
 }
@@ -62,7 +60,7 @@ func (d *Directory) Authenticate(ctx context.Context, secret string) (*Principal
 	if found.expiresAt != nil && !now.Before(*found.expiresAt) {
 		return nil, fault.New(fault.Unauthenticated, "the token expired at %s", found.expiresAt.UTC().Format(time.RFC3339))
 	}
-	d.uses.note(found.tokenID, now)
+	d.uses.note(found.principal.TokenID, now)
 	return &found.principal, nil
 }
 
@@ -82,7 +80,7 @@ func (d *Directory) load(ctx context.Context, hash secretHash) (*credential, err
 	if err != nil {
 		return nil, err
 	}
-	return &credential{row.ID, row.ExpiresAt, Principal{ID: row.PrincipalID, Name: row.Name, Grants: grants}}, nil
+	return &credential{row.ExpiresAt, Principal{ID: row.PrincipalID, Name: row.Name, Grants: grants, TokenID: row.ID, Scoped: row.Scoped}}, nil
 }
 
 func (d *Directory) audit(ctx context.Context, tx *db.Tx, action audit.Action, scope names.Scope, principal, detail string) error {

@@ -1,6 +1,8 @@
 package auth
 
 import (
+	"strings"
+
 	"github.com/google/uuid"
 
 	"github.com/stowage-registry/stowage/backend/names"
@@ -20,13 +22,23 @@ type Grant struct {
 	Role  v1.Role
 }
 
+func (g Grant) String() string {
+	return strings.ToLower(strings.TrimPrefix(g.Role.String(), "ROLE_")) + ":" + g.Scope.String()
+}
+
 // Principal is a person or a program. The zero value is the anonymous caller.
 type Principal struct {
 	ID       uuid.UUID
 	Name     string
 	Disabled bool
-	Grants   []Grant
+	// For a caller, Grants are those of the token with this id. Scoped says that they are its own.
+	Grants  []Grant
+	TokenID uuid.UUID
+	Scoped  bool
 }
+
+// IsInstanceAdmin reports whether the principal may do everything.
+func (p *Principal) IsInstanceAdmin() bool { return p.Has(Admin, names.Scope{}) }
 
 // Anonymous reports whether the caller sent no token.
 func (p *Principal) Anonymous() bool { return p.ID == uuid.Nil }

@@ -41,14 +41,15 @@ func (d *Directory) SetDisabled(ctx context.Context, principal string, disabled 
 	})
 }
 
-// SetGrant replaces the principal's role on the grant's scope.
+// SetGrant replaces the principal's role on the grant's scope. A lower one holds for its
+// scoped tokens too.
 func (d *Directory) SetGrant(ctx context.Context, principal string, grant Grant) error {
 	return d.changePrincipal(ctx, principal, func(tx *db.Tx, id uuid.UUID) error {
-		return d.setGrant(ctx, tx, id, principal, grant, true)
+		return d.setGrant(ctx, tx, id, principal, grant)
 	})
 }
 
-// RemoveGrant takes away the principal's role on exactly this scope.
+// RemoveGrant takes the role on this scope from the principal and from its scoped tokens.
 func (d *Directory) RemoveGrant(ctx context.Context, principal string, scope names.Scope) error {
 	return d.changePrincipal(ctx, principal, func(tx *db.Tx, id uuid.UUID) error {
 		namespace, repository, err := scopeIDs(ctx, tx, scope)
@@ -56,10 +57,20 @@ func (d *Directory) RemoveGrant(ctx context.Context, principal string, scope nam
 			return err
 		}
 		_, err = tx.RemoveGrant(ctx, query.RemoveGrantParams{PrincipalID: id, NamespaceID: namespace, RepositoryID: repository})
-		if db.NoRows(err) {
+		hadNone := db.NoRows(err)
+		if err != nil && !hadNone {
+			return err
+		}
+		limited, err := tx.LimitTokenGrants(ctx, query.LimitTokenGrantsParams{
+			PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Removing: true,
+		})
+		if err != nil {
+			return err
+		}
+		if hadNone && limited == 0 {
 			return fault.New(fault.NotFound, "%s has no grant on exactly %s", principal, scope)
 		}
-		return cmp.Or(err, d.audit(ctx, tx, audit.GrantRemove, scope, principal, ""))
+		return d.audit(ctx, tx, audit.GrantRemove, scope, principal, "")
 	})
 }
 
@@ -68,32 +79,40 @@ func (d *Directory) changePrincipal(ctx context.Context, name string, work func(
 		return err
 	}
 	return d.db.Transact(ctx, func(tx *db.Tx) error {
-		principal, err := tx.GetPrincipal(ctx, name)
+		id, err := tx.LockPrincipal(ctx, name)
 		if db.NoRows(err) {
 			return fault.New(fault.NotFound, "principal %s not found: its first token creates it", name)
 		}
 		if err != nil {
 			return err
 		}
-		return work(tx, principal.ID)
+		return work(tx, id)
 	})
 }
 
-func (d *Directory) setGrant(ctx context.Context, tx *db.Tx, id uuid.UUID, principal string, grant Grant, mayLower bool) error {
-	if grant.Role < Reader || grant.Role > Admin {
+func (g Grant) check() error {
+	if g.Role < Reader || g.Role > Admin {
 		return fault.New(fault.InvalidArgument, "a grant's role must be reader, publisher or admin")
+	}
+	return nil
+}
+
+func (d *Directory) setGrant(ctx context.Context, tx *db.Tx, id uuid.UUID, principal string, grant Grant) error {
+	if err := grant.check(); err != nil {
+		return err
 	}
 	namespace, repository, err := scopeIDs(ctx, tx, grant.Scope)
 	if err != nil {
 		return err
 	}
-	_, err = tx.SetGrant(ctx, query.SetGrantParams{
-		PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Role: int32(grant.Role), MayLower: mayLower,
-	})
-	if db.NoRows(err) {
-		return nil
+	before, err := tx.SetGrant(ctx, query.SetGrantParams{PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Role: int32(grant.Role)})
+	if err == nil && before > int32(grant.Role) {
+		_, err = tx.LimitTokenGrants(ctx, query.LimitTokenGrantsParams{PrincipalID: id, NamespaceID: namespace, RepositoryID: repository})
 	}
-	return cmp.Or(err, d.audit(ctx, tx, audit.GrantSet, grant.Scope, principal, grant.Role.String()))
+	if err != nil {
+		return err
+	}
+	return d.audit(ctx, tx, audit.GrantSet, grant.Scope, principal, grant.Role.String())
 }
 
 // scopeIDs ties a grant to rows, so that it does not pass to a later scope of

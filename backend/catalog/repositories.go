@@ -41,6 +41,7 @@ type Repository struct {
 	Public      bool
 	Policy      Policy
 	CreatedAt   time.Time
+	Revision    int64
 	// Remote and Virtual are set for their kind, except within a write or as a Member.
 	Remote  *Remote
 	Virtual *Virtual
@@ -121,7 +122,8 @@ func (r *Repository) saveSettings(ctx context.Context, tx *db.Tx) (err error) {
 func repositoryOf(namespace string, row query.Repository) *Repository {
 	return &Repository{
 		ID: row.ID, NamespaceID: row.NamespaceID, Name: names.Scope{Namespace: namespace, Repository: row.Name},
-		Format: v1.Format(row.Format), Kind: v1.RepositoryKind(row.Kind), Public: row.Public, CreatedAt: row.CreatedAt, purging: row.Purging,
+		Format: v1.Format(row.Format), Kind: v1.RepositoryKind(row.Kind), Public: row.Public, CreatedAt: row.CreatedAt,
+		Revision: row.Revision, purging: row.Purging,
 		Policy: Policy{
 			MutableVersions: row.MutableVersions, AllowedVersions: row.AllowedVersions, DeniedVersions: row.DeniedVersions,
 			ImmutableTags: row.ImmutableTags, RequiredTag: row.RequiredTag,
@@ -248,39 +250,6 @@ func (c *Catalog) ListRepositories(ctx context.Context, filter RepositoryFilter,
 		repositories[i], err = detailed(ctx, c.db.Read, rows[i].Namespace, rows[i].Repository)
 	}
 	return repositories, err
-}
-
-// RepositoryUpdate changes what is not nil.
-type RepositoryUpdate struct {
-	Public *bool
-	Policy *Policy
-	// Remote makes the new settings from those under the lock.
-	Remote  func(current *Remote) (*Remote, error)
-	Virtual *Virtual
-}
-
-// UpdateRepository applies an update that fits the repository's kind.
-func (c *Catalog) UpdateRepository(ctx context.Context, repo *Repository, update RepositoryUpdate) (updated *Repository, err error) {
-	err = c.changeRepository(ctx, repo, func(tx *db.Tx, current *Repository) error {
-		public, policy := cmp.Or(update.Public, &current.Public), cmp.Or(update.Policy, &current.Policy)
-		row, err := tx.UpdateRepository(ctx, query.UpdateRepositoryParams{
-			ID: repo.ID, Public: *public,
-			MutableVersions: policy.MutableVersions, AllowedVersions: policy.AllowedVersions, DeniedVersions: policy.DeniedVersions,
-			ImmutableTags: policy.ImmutableTags, RequiredTag: policy.RequiredTag,
-		})
-		if err == nil {
-			updated, err = detailed(ctx, tx.Queries, repo.Name.Namespace, row)
-		}
-		if err == nil && update.Remote != nil {
-			updated.Remote, err = update.Remote(updated.Remote)
-		}
-		if err != nil {
-			return err
-		}
-		updated.Virtual = cmp.Or(update.Virtual, updated.Virtual)
-		return cmp.Or(updated.saveSettings(ctx, tx), c.audit(ctx, tx, audit.RepositoryUpdate, repo.Name, updated.settings()))
-	})
-	return updated, err
 }
 
 // DeleteRepository moves a repository to the trash, and returns how many

@@ -22,12 +22,12 @@ import (
 const TagSeparator = "\n"
 
 // SetRetention replaces a repository's policy, and starts its interval anew.
-func (c *Catalog) SetRetention(ctx context.Context, repo *Repository, policy retention.Policy) error {
+func (c *Catalog) SetRetention(ctx context.Context, repo *Repository, policy retention.Policy, expectedRevision int64) error {
 	stored, err := policy.Encode()
 	if err != nil {
 		return err
 	}
-	return c.changeRepository(ctx, repo, func(tx *db.Tx, _ *Repository) error {
+	return c.reviseRepository(ctx, repo, expectedRevision, func(tx *db.Tx, _ *Repository) error {
 		if err := c.audit(ctx, tx, audit.RetentionSet, repo.Name, policy.Proto().String()); err != nil {
 			return err
 		}

@@ -35,11 +35,38 @@ type Member struct {
 	ReservedNames  []string
 }
 
-func (m Member) sharesPublishes(other Member) bool { return m.TakesPublishes && other.TakesPublishes }
+func (m Member) sharesPublishes(other Member) bool {
+	return m.TakesPublishes && other.TakesPublishes && !m.Deleted && !other.Deleted
+}
 
 // TakesPublishes reports whether any member does.
 func (v *Virtual) TakesPublishes() bool {
 	return slices.ContainsFunc(v.Members, func(member Member) bool { return member.TakesPublishes })
+}
+
+// Reach returns the repositories that a client of this one reads, and those of them that
+// its writes can go to.
+func (r *Repository) Reach() (read, write []names.Scope) {
+	read = []names.Scope{r.Name}
+	if r.Kind == KindHosted {
+		return read, read
+	}
+	for _, member := range cmp.Or(r.Virtual, &Virtual{}).Members {
+		if member.Deleted {
+			continue
+		}
+		read = append(read, member.Name)
+		if member.TakesPublishes || member.Kind == KindHosted && len(member.ReservedNames) > 0 && r.Virtual.TakesPublishes() {
+			write = append(write, member.Name)
+		}
+	}
+	return read, write
+}
+
+// HasUpstream reports whether the repository is remote, or has a remote member.
+func (r *Repository) HasUpstream() bool {
+	isRemote := func(member Member) bool { return member.Kind == KindRemote }
+	return r.Kind == KindRemote || r.Virtual != nil && slices.ContainsFunc(r.Virtual.Members, isRemote)
 }
 
 // Proto returns the settings as the API shows them.
@@ -78,21 +105,41 @@ func ParseVirtual(given *v1.VirtualSettings, format v1.Format, current *Virtual,
 		if err != nil {
 			return nil, err
 		}
-		var repo *Repository
-		if at := slices.IndexFunc(known, func(m Member) bool { return m.Name == name && m.Deleted == one.GetDeleted() }); at >= 0 {
-			repo = known[at].Repository
-		} else if one.GetDeleted() {
-			return nil, fault.New(fault.InvalidArgument, "%s is not a deleted member", name)
-		} else if repo, err = find(name); err != nil {
+		member, err := virtual.findMember(name, one.GetDeleted(), known, find)
+		if err != nil {
 			return nil, err
 		}
-		member := memberOf(repo, one.GetDeleted(), one)
+		member = memberOf(member.Repository, member.Deleted, one)
 		if err := virtual.checkMember(member, format); err != nil {
 			return nil, err
 		}
 		virtual.Members = append(virtual.Members, member)
 	}
 	return virtual, checkPatterns(virtual.MergedNames)
+}
+
+// findMember takes a name to mean the live repository, or if there is none for it, a deleted member.
+func (v *Virtual) findMember(name names.Scope, deleted bool, known []Member, find func(names.Scope) (*Repository, error)) (Member, error) {
+	pick := func(deleted bool) int {
+		return slices.IndexFunc(known, func(m Member) bool {
+			return m.Name == name && m.Deleted == deleted && !slices.ContainsFunc(v.Members, func(listed Member) bool { return listed.ID == m.ID })
+		})
+	}
+	dead := pick(true)
+	hasLive := slices.ContainsFunc(v.Members, func(m Member) bool { return m.Name == name && !m.Deleted })
+	switch live := pick(false); {
+	case dead >= 0 && (deleted || hasLive):
+		return known[dead], nil
+	case deleted:
+		return Member{}, fault.New(fault.InvalidArgument, "%s is not a deleted member", name)
+	case live >= 0:
+		return known[live], nil
+	}
+	repo, err := find(name)
+	if dead >= 0 && (fault.Is(err, fault.RepositoryNotFound) || fault.Is(err, fault.PermissionDenied)) {
+		return known[dead], nil
+	}
+	return Member{Repository: repo}, err
 }
 
 func (v *Virtual) checkMember(member Member, format v1.Format) error {

@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -17,7 +18,10 @@ import (
 	"github.com/stowage-registry/stowage/migrations"
 )
 
-const minServerVersion = 150000
+const (
+	minServerVersion = 150000
+	schemaVersion    = `SELECT max(version_id) FROM goose_db_version`
+)
 
 // migrate applies our migrations and River's under one lock, so that replicas
 // that start together migrate once.
@@ -63,13 +67,25 @@ func LatestSchema() (int64, error) {
 	return goose.NumericComponent(slices.Max(names))
 }
 
+// CheckMigrated refuses a schema that no start of this release has brought up to date.
+func (d *DB) CheckMigrated(ctx context.Context) error {
+	var version int64
+	if err := d.readers.QueryRow(ctx, schemaVersion).Scan(&version); err != nil {
+		return fmt.Errorf("read the schema's version: %w", err)
+	}
+	if ours, err := LatestSchema(); err != nil || version >= ours {
+		return err
+	}
+	return errors.New("the database is of an earlier release: use that release's command, or run `stowage serve` first")
+}
+
 // HoldSchema returns the schema's version, and keeps migrations waiting until the
 // connection closes.
 func HoldSchema(ctx context.Context, conn *pgx.Conn) (version int64, err error) {
 	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock_shared($1, 0)`, int32(lockMigration)); err != nil {
 		return 0, fmt.Errorf("take the migration lock: %w", err)
 	}
-	if err := conn.QueryRow(ctx, `SELECT max(version_id) FROM goose_db_version`).Scan(&version); err != nil {
+	if err := conn.QueryRow(ctx, schemaVersion).Scan(&version); err != nil {
 		return 0, fmt.Errorf("read the schema's version: %w", err)
 	}
 	return version, nil

@@ -59,12 +59,43 @@ func (s *Service) Configure(current *catalog.Remote, settings *v1.RemoteSettings
 	if next.Settings, err = catalog.ParseRemote(settings); err != nil {
 		return nil, err
 	}
+	if credential.GetKeepUsername() {
+		if credential, err = s.withStoredUsername(current, next.Settings, credential.GetSecret()); err != nil {
+			return nil, err
+		}
+	}
 	if credential != nil {
 		next.Credential, err = s.seal(credential, upstreamOrigin(next.Settings))
 	} else if current != nil && upstreamOrigin(current.Settings) == upstreamOrigin(next.Settings) {
 		next.Credential = current.Credential
 	}
 	return next, err
+}
+
+// withStoredUsername sends a user name to no other origin either: some upstreams take a token there.
+func (s *Service) withStoredUsername(current *catalog.Remote, next *v1.RemoteSettings, secret string) (*v1.UpstreamCredential, error) {
+	if current == nil || len(current.Credential) == 0 {
+		return &v1.UpstreamCredential{Secret: secret}, nil
+	}
+	stored, opened := s.unseal(current)
+	switch {
+	case secret == "":
+		return nil, fault.New(fault.InvalidArgument, "keep_username needs a secret")
+	case !opened:
+		return nil, fault.New(fault.InvalidArgument, "the stored user name does not open with this encryption_key: give it again, or say that there is none")
+	case stored.GetUsername() != "" && upstreamOrigin(current.Settings) != upstreamOrigin(next):
+		return nil, fault.New(fault.InvalidArgument, "the stored user name is for another host: give one for this host, or say that there is none")
+	}
+	return &v1.UpstreamCredential{Username: stored.GetUsername(), Secret: secret}, nil
+}
+
+func (s *Service) unseal(remote *catalog.Remote) (_ *v1.UpstreamCredential, opened bool) {
+	if s.cipher == nil {
+		return nil, false
+	}
+	credential := &v1.UpstreamCredential{}
+	plain, err := s.cipher.Open(nil, nil, remote.Credential, []byte(upstreamOrigin(remote.Settings)))
+	return credential, err == nil && proto.Unmarshal(plain, credential) == nil
 }
 
 // seal binds a credential to the origin that it is for.
@@ -87,14 +118,10 @@ func (s *Service) authorization(repo *catalog.Repository) (string, error) {
 	if len(repo.Remote.Credential) == 0 {
 		return "", nil
 	}
-	unreadable := fault.New(fault.UpstreamInvalid, "the upstream credential of %s does not open with this encryption_key: restore the key, or set the credential again", repo.Name)
-	if s.cipher == nil {
-		return "", unreadable
-	}
-	credential := &v1.UpstreamCredential{}
-	plain, err := s.cipher.Open(nil, nil, repo.Remote.Credential, []byte(upstreamOrigin(repo.Remote.Settings)))
-	if err != nil || proto.Unmarshal(plain, credential) != nil {
-		return "", unreadable
+	credential, opened := s.unseal(repo.Remote)
+	if !opened {
+		return "", fault.New(fault.UpstreamInvalid,
+			"the upstream credential of %s does not open with this encryption_key: restore the key, or set the credential again", repo.Name)
 	}
 	if credential.GetUsername() == "" {
 		return "Bearer " + credential.GetSecret(), nil

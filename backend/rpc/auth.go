@@ -3,8 +3,10 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/stowage-registry/stowage/backend/auth"
@@ -25,10 +27,11 @@ func (authService) CheckAccess(context.Context, *v1.CheckAccessRequest) (*v1.Che
 }
 
 func (s authService) CreateToken(ctx context.Context, request *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
-	spec := auth.TokenSpec{Principal: request.GetPrincipal(), Description: request.GetDescription(), TTL: request.GetTtl().AsDuration()}
-	if request.GetTtl() != nil && spec.TTL <= 0 {
-		return nil, fault.New(fault.InvalidArgument, "a token's ttl must be positive")
+	spec, err := parseTokenSpec(request.GetDescription(), request.GetTtl())
+	if err != nil {
+		return nil, err
 	}
+	spec.Principal = request.GetPrincipal()
 	for _, grant := range request.GetGrants() {
 		scope, err := names.ParseScope(grant.GetScope())
 		if err != nil {
@@ -40,9 +43,32 @@ func (s authService) CreateToken(ctx context.Context, request *v1.CreateTokenReq
 	return &v1.CreateTokenResponse{Token: tokenProto(token), Secret: secret}, err
 }
 
+func parseTokenSpec(description string, ttl *durationpb.Duration) (auth.TokenSpec, error) {
+	if ttl != nil && ttl.AsDuration() <= 0 {
+		return auth.TokenSpec{}, fault.New(fault.InvalidArgument, "a token's ttl must be positive")
+	}
+	return auth.TokenSpec{Description: description, TTL: ttl.AsDuration()}, nil
+}
+
+func (s authService) CreateClientToken(ctx context.Context, request *v1.CreateClientTokenRequest) (*v1.CreateClientTokenResponse, error) {
+	spec, err := parseTokenSpec(request.GetDescription(), request.GetTtl())
+	if err != nil {
+		return nil, err
+	}
+	read, write := repositoryOf(ctx).Reach()
+	for _, scope := range read {
+		spec.Grants = append(spec.Grants, auth.Grant{Role: auth.Reader, Scope: scope})
+		if slices.Contains(write, scope) && !request.GetReadOnly() {
+			spec.Grants = append(spec.Grants, auth.Grant{Role: auth.Publisher, Scope: scope})
+		}
+	}
+	token, secret, err := s.Auth.CreateOwnToken(ctx, callOf(ctx).principal, spec)
+	return &v1.CreateClientTokenResponse{Token: tokenProto(token), Secret: secret}, err
+}
+
 func (s authService) ListTokens(ctx context.Context, request *v1.ListTokensRequest) (*v1.ListTokensResponse, error) {
 	c, principal := callOf(ctx), request.GetPrincipal()
-	if principal == "" && !c.principal.Has(auth.Admin, names.Scope{}) {
+	if principal == "" && !c.principal.IsInstanceAdmin() {
 		principal = c.principal.Name
 	}
 	if principal != "" && principal != c.principal.Name {
@@ -56,9 +82,9 @@ func (s authService) ListTokens(ctx context.Context, request *v1.ListTokensReque
 			if err != nil {
 				return nil, errPageToken
 			}
-			return s.Auth.ListTokens(ctx, principal, id, limit)
+			return s.Auth.ListTokens(ctx, c.principal, principal, id, limit)
 		},
-		func(token auth.Token) string { return token.Token.ID.String() }, tokenProto)
+		func(token auth.Token) string { return token.ID.String() }, tokenProto)
 	return &v1.ListTokensResponse{Tokens: page, NextPageToken: next}, err
 }
 
@@ -93,19 +119,18 @@ func (s authService) RemoveGrant(ctx context.Context, request *v1.RemoveGrantReq
 	return &v1.RemoveGrantResponse{}, s.Auth.RemoveGrant(ctx, request.GetPrincipal(), callOf(ctx).scope)
 }
 
+func grantProto(grant auth.Grant) *v1.Grant {
+	return &v1.Grant{Role: grant.Role, Scope: grant.Scope.String()}
+}
+
 func principalProto(principal auth.Principal) *v1.Principal {
-	return &v1.Principal{
-		Name: principal.Name, Disabled: principal.Disabled,
-		Grants: convertAll(principal.Grants, func(grant auth.Grant) *v1.Grant {
-			return &v1.Grant{Role: grant.Role, Scope: grant.Scope.String()}
-		}),
-	}
+	return &v1.Principal{Name: principal.Name, Disabled: principal.Disabled, Grants: convertAll(principal.Grants, grantProto)}
 }
 
 func tokenProto(token auth.Token) *v1.Token {
-	row := token.Token
 	return &v1.Token{
-		Id: row.ID.String(), Principal: token.Principal, Description: row.Description, CreateTime: timestamppb.New(row.CreatedAt),
-		ExpireTime: optionalTime(row.ExpiresAt), RevokeTime: optionalTime(row.RevokedAt), LastUseTime: optionalTime(row.LastUsedAt),
+		Id: token.ID.String(), Principal: token.Principal, Description: token.Description, CreateTime: timestamppb.New(token.CreatedAt),
+		ExpireTime: optionalTime(token.ExpiresAt), RevokeTime: optionalTime(token.RevokedAt), LastUseTime: optionalTime(token.LastUsedAt),
+		Grants: convertAll(token.Grants, grantProto), Scoped: token.Scoped,
 	}
 }

@@ -73,7 +73,12 @@ func authorize(parts Parts) connect.ServerInterceptor {
 			if spec.IdempotencyLevel != connect.IdempotencyNoSideEffects {
 				ctx = audit.WithActor(ctx, c.principal.Name)
 			}
-			guarded := &guardedStream{ServerStream: stream, decide: func(first proto.Message) error { return decide(ctx, c, first) }}
+			guarded := &guardedStream{ServerStream: stream, decide: func(first proto.Message) error {
+				if err := decide(ctx, c, first); err != nil {
+					return err
+				}
+				return checkSpace(parts.Disk, spec, first)
+			}}
 			return next(context.WithValue(ctx, callKey{}, c), spec, guarded)
 		}
 	}
@@ -164,6 +169,13 @@ func publicOrReader(ctx context.Context, c *call, first proto.Message) error {
 		return err
 	}
 	return cmp.Or(c.require(auth.Reader, c.scope), err)
+}
+
+func tokenThatReads(ctx context.Context, c *call, first proto.Message) error {
+	if err := anyToken(ctx, c, first); err != nil {
+		return err
+	}
+	return publicOrReader(ctx, c, first)
 }
 
 // publisherOfHosted is for every call that could put content into a repository.

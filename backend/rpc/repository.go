@@ -70,8 +70,30 @@ func (s repositoryService) memberFinder(ctx context.Context) func(names.Scope) (
 	}
 }
 
-func (repositoryService) GetRepository(ctx context.Context, _ *v1.GetRepositoryRequest) (*v1.GetRepositoryResponse, error) {
-	return &v1.GetRepositoryResponse{Repository: callOf(ctx).repositoryProto(repositoryOf(ctx))}, nil
+func (s repositoryService) GetRepository(ctx context.Context, request *v1.GetRepositoryRequest) (_ *v1.GetRepositoryResponse, err error) {
+	c := callOf(ctx)
+	response := &v1.GetRepositoryResponse{Repository: c.repositoryProto(c.repository)}
+	if !request.GetWithDependents() {
+		return response, nil
+	}
+	if err := c.require(auth.Admin, c.scope); err != nil {
+		return nil, err
+	}
+	response.Dependents, err = s.dependents(ctx)
+	return response, err
+}
+
+func (s repositoryService) dependents(ctx context.Context) (*v1.Dependents, error) {
+	found, err := s.Catalog.Dependents(ctx, repositoryOf(ctx))
+	dependents := &v1.Dependents{}
+	for _, repo := range found {
+		if callOf(ctx).canRead(repo) {
+			dependents.Repositories = append(dependents.Repositories, repo.Name.String())
+		} else {
+			dependents.OthersCount++
+		}
+	}
+	return dependents, err
 }
 
 func (s repositoryService) ListRepositories(ctx context.Context, request *v1.ListRepositoriesRequest) (*v1.ListRepositoriesResponse, error) {
@@ -90,15 +112,19 @@ func (s repositoryService) ListRepositories(ctx context.Context, request *v1.Lis
 }
 
 func (s repositoryService) UpdateRepository(ctx context.Context, request *v1.UpdateRepositoryRequest) (*v1.UpdateRepositoryResponse, error) {
-	repo, update := repositoryOf(ctx), catalog.RepositoryUpdate{Public: request.Public}
-	err := checkSettingsFit(repo.Kind, request)
+	repo, update := repositoryOf(ctx), catalog.RepositoryUpdate{Public: request.Public, ExpectedRevision: request.GetExpectedRevision()}
+	response := &v1.UpdateRepositoryResponse{}
+	// What is wrong with stale settings may be only that they are stale.
+	err := cmp.Or(checkSettingsFit(repo.Kind, request), repo.ExpectRevision(update.ExpectedRevision))
 	switch {
 	case err != nil:
 	case request.GetVirtual() != nil:
 		update.Virtual, err = catalog.ParseVirtual(request.GetVirtual(), repo.Format, repo.Virtual, s.memberFinder(ctx))
 	case repo.Kind == catalog.KindRemote:
 		update.Remote = func(current *catalog.Remote) (*catalog.Remote, error) {
-			return s.Remotes.Configure(current, request.GetRemote(), request.GetCredential())
+			next, err := s.Remotes.Configure(current, request.GetRemote(), request.GetCredential())
+			response.CredentialDropped = err == nil && request.GetCredential() == nil && len(next.Credential) < len(current.Credential)
+			return next, err
 		}
 	default:
 		update.Policy, err = parseOptionalPolicy(request.GetPolicy())
@@ -110,12 +136,17 @@ func (s repositoryService) UpdateRepository(ctx context.Context, request *v1.Upd
 	if err != nil {
 		return nil, err
 	}
-	return &v1.UpdateRepositoryResponse{Repository: callOf(ctx).repositoryProto(updated)}, nil
+	response.Repository = callOf(ctx).repositoryProto(updated)
+	return response, nil
 }
 
 func (s repositoryService) DeleteRepository(ctx context.Context, request *v1.DeleteRepositoryRequest) (*v1.DeleteRepositoryResponse, error) {
-	versions, err := s.Catalog.DeleteRepository(ctx, callOf(ctx).repository, request.GetDestructive())
-	return &v1.DeleteRepositoryResponse{DeletedVersions: versions}, err
+	dependents, err := s.dependents(ctx)
+	if err != nil {
+		return nil, err
+	}
+	versions, err := s.Catalog.DeleteRepository(ctx, repositoryOf(ctx), request.GetDestructive())
+	return &v1.DeleteRepositoryResponse{DeletedVersions: versions, Dependents: dependents}, err
 }
 
 func parseOptionalPolicy(given *v1.RepositoryPolicy) (parsed *catalog.Policy, err error) {
@@ -130,7 +161,7 @@ func parseOptionalPolicy(given *v1.RepositoryPolicy) (parsed *catalog.Policy, er
 func (c *call) repositoryProto(repo *catalog.Repository) *v1.Repository {
 	shown := &v1.Repository{
 		Name: repo.Name.String(), Format: repo.Format, Kind: repo.Kind, Public: repo.Public,
-		Policy: repo.Policy.Proto(), CreateTime: timestamppb.New(repo.CreatedAt),
+		Policy: repo.Policy.Proto(), CreateTime: timestamppb.New(repo.CreatedAt), Revision: repo.Revision, HasUpstream: repo.HasUpstream(),
 	}
 	switch {
 	case !c.principal.Has(auth.Admin, repo.Name):

@@ -17,7 +17,7 @@ import (
 
 func (s lifecycleService) GetRetention(ctx context.Context, _ *v1.GetRetentionRequest) (*v1.GetRetentionResponse, error) {
 	policy, settled, err := s.Catalog.Retention(ctx, repositoryOf(ctx))
-	response := &v1.GetRetentionResponse{Policy: policy.Proto()}
+	response := &v1.GetRetentionResponse{Policy: policy.Proto(), Revision: repositoryOf(ctx).Revision}
 	if !policy.IsEmpty() {
 		response.NextRunTime = timestamppb.New(settled.Add(s.Lifecycle.RetentionInterval))
 	}
@@ -29,7 +29,7 @@ func (s lifecycleService) SetRetention(ctx context.Context, request *v1.SetReten
 	if err != nil {
 		return nil, err
 	}
-	return &v1.SetRetentionResponse{}, s.Catalog.SetRetention(ctx, repositoryOf(ctx), policy)
+	return &v1.SetRetentionResponse{}, s.Catalog.SetRetention(ctx, repositoryOf(ctx), policy, request.GetExpectedRevision())
 }
 
 func (s lifecycleService) PreviewRetention(ctx context.Context, request *v1.PreviewRetentionRequest) (*v1.PreviewRetentionResponse, error) {

@@ -20,6 +20,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/remote"
 	"github.com/stowage-registry/stowage/backend/upload"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
+	"github.com/stowage-registry/stowage/internal/disk"
 )
 
 // Parts are what the services call.
@@ -37,6 +38,8 @@ type Parts struct {
 	Profiles     *records.Profiles
 	AdmissionLog *records.Log
 	Log          *slog.Logger
+	// Disk is nil unless the database is on this machine.
+	Disk *disk.Guard
 	// ShimKey is never empty.
 	ShimKey string
 }

@@ -117,6 +117,7 @@ var rules = map[string]rule{
 	api.AuthServiceWhoAmIProcedure:               anyToken,
 	api.AuthServiceCheckAccessProcedure:          roleInRequest,
 	api.AuthServiceCreateTokenProcedure:          instanceAdmin,
+	api.AuthServiceCreateClientTokenProcedure:    tokenThatReads,
 	api.AuthServiceListTokensProcedure:           anyToken,
 	api.AuthServiceRevokeTokenProcedure:          anyToken,
 	api.AuthServiceListPrincipalsProcedure:       instanceAdmin,

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 // Environment is the command's surroundings.
@@ -45,7 +44,11 @@ func Run(ctx context.Context, args []string, environment Environment) int {
 	root.SetArgs(args)
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
-	if err := root.ExecuteContext(ctx); err != nil {
+	err := checkRepeats(root, args)
+	if err == nil {
+		err = root.ExecuteContext(ctx)
+	}
+	if err != nil {
 		_, _ = fmt.Fprintln(a.Stderr, "stowage:", strings.Join(strings.Fields(a.explain(err)), " "))
 		return 1
 	}
@@ -68,11 +71,6 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	}
 	command.AddCommand(commands...)
 	return command
-}
-
-func anyChanged(flags *pflag.FlagSet) (changed bool) {
-	flags.VisitAll(func(flag *pflag.Flag) { changed = changed || flag.Changed })
-	return changed
 }
 
 // argumentsOf counts the words of a usage line such as "add NAME [SCOPE...]".

@@ -23,9 +23,13 @@ type grantView struct {
 }
 
 func viewPrincipal(principal *v1.Principal) principalView {
-	return principalView{principal.GetName(), principal.GetDisabled(), mapped(principal.GetGrants(), func(grant *v1.Grant) grantView {
-		return grantView{word(grant.GetRole()), grant.GetScope()}
-	})}
+	return principalView{principal.GetName(), principal.GetDisabled(), mapped(principal.GetGrants(), viewGrant)}
+}
+
+func viewGrant(grant *v1.Grant) grantView { return grantView{word(grant.GetRole()), grant.GetScope()} }
+
+func showGrants(grants []grantView) string {
+	return strings.Join(mapped(grants, func(g grantView) string { return g.Role + ":" + g.Scope }), " ")
 }
 
 func (principalView) header() []string { return []string{"NAME", "STATE", "GRANTS"} }
@@ -35,7 +39,7 @@ func (v principalView) row() []string {
 	if v.Disabled {
 		state = "disabled"
 	}
-	return []string{v.Name, state, strings.Join(mapped(v.Grants, func(g grantView) string { return g.Role + ":" + g.Scope }), " ")}
+	return []string{v.Name, state, showGrants(v.Grants)}
 }
 
 func parseGrant(text string) (*v1.Grant, error) {
@@ -89,7 +93,7 @@ func (a *app) grant() *cobra.Command {
 		}
 		return a.done("%s is now %s on %s.", args[0], word(grant.GetRole()), grant.GetScope())
 	})
-	remove := a.command("remove PRINCIPAL NS[/REPO]", "Take away the role on a scope", func(ctx context.Context, api *client.Client, args []string) error {
+	remove := a.command("remove PRINCIPAL NS[/REPO]", "Take away the role on a scope, from scoped tokens too", func(ctx context.Context, api *client.Client, args []string) error {
 		if _, err := api.Auth.RemoveGrant(ctx, &v1.RemoveGrantRequest{Principal: args[0], Scope: args[1]}); err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ func (f *remoteFlags) register(command *cobra.Command) {
 	f.flags.Var(&f.minAge, "min-age", "remote: serve nothing that is younger upstream than this, such as 72h; 0s for no limit")
 	f.flags.StringSliceVar(&f.exceptions, "min-age-except", nil, "remote: `patterns` of the packages that --min-age spares; '' for none")
 	f.flags.BoolVar(&f.offline, "offline", false, "remote: serve only what is cached")
-	f.flags.StringVar(&f.user, "upstream-user", "", "remote: the user `name` for the secret; without one it is sent as a token")
+	f.flags.StringVar(&f.user, "upstream-user", "", "remote: the user `name` for the secret, which else stays as it is; '' sends the secret as a token")
 	f.flags.StringVar(&f.secretFile, "upstream-secret-file", "", "remote: a `file` with the upstream's password or token, or - for standard input")
 	f.flags.BoolVar(&f.noCredential, "no-upstream-secret", false, "remote: forget the stored credential")
 	command.Flags().AddFlagSet(f.flags)
@@ -87,7 +87,7 @@ func (f *remoteFlags) credential(stdin *os.File) (_ *v1.UpstreamCredential, err 
 		return nil, errors.New("--no-upstream-secret cannot go with a credential")
 	case f.noCredential:
 		return &v1.UpstreamCredential{}, nil
-	case f.secretFile == "" && f.user != "":
+	case f.secretFile == "" && f.flags.Changed("upstream-user"):
 		return nil, errors.New("--upstream-user needs --upstream-secret-file")
 	case f.secretFile == "":
 		return nil, nil
@@ -104,7 +104,7 @@ func (f *remoteFlags) credential(stdin *os.File) (_ *v1.UpstreamCredential, err 
 	if err != nil {
 		return nil, fmt.Errorf("--upstream-secret-file: %w", err)
 	}
-	return &v1.UpstreamCredential{Username: f.user, Secret: secret}, nil
+	return &v1.UpstreamCredential{Username: f.user, Secret: secret, KeepUsername: !f.flags.Changed("upstream-user")}, nil
 }
 
 type remoteView struct {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/proto"
@@ -175,32 +176,58 @@ func (a *app) createRepo() *cobra.Command {
 	return command
 }
 
+// update returns the request that applies the flags to a repository as it was read.
+func (f *repoFlags) update(current *v1.Repository) (request *v1.UpdateRepositoryRequest, err error) {
+	request = &v1.UpdateRepositoryRequest{
+		Repository: current.GetName(), ExpectedRevision: current.GetRevision(), Remote: f.remote.settings(current.GetRemote()),
+	}
+	if f.Changed("public") {
+		request.Public = &f.public
+	}
+	if request.Policy, err = f.policy(current.GetFormat(), current.GetPolicy()); err != nil {
+		return nil, err
+	}
+	request.Virtual, err = f.virtual.settings(current.GetName(), current.GetVirtual())
+	return request, err
+}
+
+// untilCurrent repeats a read, edit and write while another change gets in between.
+func untilCurrent(edit func() error) (err error) {
+	const attempts = 10
+	for range attempts {
+		if err = edit(); !client.HasReason(err, v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE) {
+			break
+		}
+	}
+	return err
+}
+
 func (a *app) updateRepo() *cobra.Command {
 	var flags repoFlags
 	command := a.command("update NS/REPO", "Change the settings that the flags name", func(ctx context.Context, api *client.Client, args []string) error {
-		found, err := api.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: args[0]})
+		credential, err := flags.remote.credential(a.Stdin)
 		if err != nil {
 			return err
 		}
-		request := &v1.UpdateRepositoryRequest{Repository: args[0]}
-		if flags.Changed("public") {
-			request.Public = &flags.public
-		}
-		if request.Policy, err = flags.policy(found.GetRepository().GetFormat(), found.GetRepository().GetPolicy()); err != nil {
-			return err
-		}
-		var virtualErr error
-		request.Remote = flags.remote.settings(found.GetRepository().GetRemote())
-		request.Virtual, virtualErr = flags.virtual.settings(args[0], found.GetRepository().GetVirtual())
-		request.Credential, err = flags.remote.credential(a.Stdin)
-		if err := cmp.Or(err, virtualErr); err != nil {
-			return err
-		}
-		updated, err := api.Repositories.UpdateRepository(ctx, request)
-		if err != nil {
-			return err
-		}
-		return printOne(a, viewRepository(updated.GetRepository()))
+		return untilCurrent(func() error {
+			found, err := api.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: args[0]})
+			if err != nil {
+				return err
+			}
+			request, err := flags.update(found.GetRepository())
+			if err != nil {
+				return err
+			}
+			request.Credential = credential
+			updated, err := api.Repositories.UpdateRepository(ctx, request)
+			if err != nil {
+				return err
+			}
+			if updated.GetCredentialDropped() {
+				_, _ = fmt.Fprintln(a.Stderr, "The stored credential was for another host, and is dropped. Give one for this host with --upstream-secret-file.")
+			}
+			return printOne(a, viewRepository(updated.GetRepository()))
+		})
 	})
 	flags.register(command)
 	return command
@@ -208,12 +235,28 @@ func (a *app) updateRepo() *cobra.Command {
 
 func (a *app) deleteRepo() *cobra.Command {
 	var destructive bool
-	command := a.command("delete NS/REPO", "Delete a repository", func(ctx context.Context, api *client.Client, args []string) error {
+	command := a.command("delete NS/REPO", "Move a repository to the trash", func(ctx context.Context, api *client.Client, args []string) error {
 		deleted, err := api.Repositories.DeleteRepository(ctx, &v1.DeleteRepositoryRequest{Repository: args[0], Destructive: destructive})
 		if err != nil {
 			return err
 		}
-		return a.done("Deleted repository %s. Versions in it: %d.", args[0], deleted.GetDeletedVersions())
+		dependents, others := deleted.GetDependents().GetRepositories(), deleted.GetDependents().GetOthersCount()
+		if a.asJSON {
+			return printJSON(a, struct {
+				OK         bool     `json:"ok"`
+				Dependents []string `json:"dependents"`
+				Others     int64    `json:"other_dependents_count"`
+			}{true, append([]string{}, dependents...), others})
+		}
+		text := fmt.Sprintf("Deleted repository %s. Versions in it: %d.", args[0], deleted.GetDeletedVersions())
+		if others > 0 {
+			dependents = append(dependents, count(others, "virtual repository")+" that you cannot read")
+		}
+		if len(dependents) > 0 {
+			text += "\nIt is a member of " + english.WordSeries(dependents, "and") + ", which will not serve it. " +
+				"A new repository of this name takes its place only with `stowage repo update --member`."
+		}
+		return a.done("%s", text)
 	})
 	command.Flags().BoolVar(&destructive, "destructive", false, "delete it even if it holds versions")
 	return command

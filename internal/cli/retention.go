@@ -47,15 +47,21 @@ func (a *app) editRules(usage, short string, flags *ruleFlags, edit func(given *
 		if err != nil {
 			return err
 		}
-		found, err := api.Lifecycle.GetRetention(ctx, &v1.GetRetentionRequest{Repository: args[0]})
-		if err != nil {
+		err = untilCurrent(func() error {
+			found, err := api.Lifecycle.GetRetention(ctx, &v1.GetRetentionRequest{Repository: args[0]})
+			if err != nil {
+				return err
+			}
+			rules, err := edit(given, found.GetPolicy().GetRules())
+			if err != nil {
+				return err
+			}
+			_, err = api.Lifecycle.SetRetention(ctx, &v1.SetRetentionRequest{
+				Repository: args[0], Policy: &v1.RetentionPolicy{Rules: rules}, ExpectedRevision: found.GetRevision(),
+			})
 			return err
-		}
-		rules, err := edit(given, found.GetPolicy().GetRules())
+		})
 		if err != nil {
-			return err
-		}
-		if _, err := api.Lifecycle.SetRetention(ctx, &v1.SetRetentionRequest{Repository: args[0], Policy: &v1.RetentionPolicy{Rules: rules}}); err != nil {
 			return err
 		}
 		return a.showRetention(ctx, api, args)

@@ -19,38 +19,57 @@ import (
 
 func (a *app) setup() *cobra.Command {
 	var scope string
+	token := &v1.CreateClientTokenRequest{}
 	names := mapped(setup.Tools, func(tool setup.Tool) string { return tool.Name })
-	command := a.command("setup "+strings.Join(names, "|")+" [NS/REPO]", "Print a client's configuration, with your token in it",
+	command := a.command("setup "+strings.Join(names, "|")+" [NS/REPO]", "Print a client's configuration, with a new token for just that repository",
 		func(ctx context.Context, api *client.Client, args []string) error {
 			at := slices.Index(names, args[0])
 			if at < 0 {
 				return fmt.Errorf("setup knows %s, not %q", strings.Join(names, ", "), args[0])
 			}
-			target, err := a.setupTarget(ctx, api, setup.Tools[at], strings.Join(args[1:], ""))
+			if scope != "" && args[0] != "npm" {
+				return errors.New("--scope is only for setup npm")
+			}
+			tool := setup.Tools[at]
+			target, err := a.setupTarget(ctx, api, tool, strings.Join(args[1:], ""))
 			if err != nil {
 				return err
 			}
-			if scope != "" && args[0] != "npm" {
-				return errors.New("--scope is only for setup npm")
+			if a.target().token != "" {
+				token.Repository, token.ReadOnly = target.Repository, token.GetReadOnly() || tool.OnlyReads
+				token.Description = "stowage setup " + tool.Name + " " + target.Repository
+				created, err := api.Auth.CreateClientToken(ctx, token)
+				if err != nil {
+					return err
+				}
+				target.User, target.Token = created.GetToken().GetPrincipal(), created.GetSecret()
+				_, _ = fmt.Fprintf(a.Stderr, "Made the token %s, which has %s.\n", created.GetToken().GetId(),
+					cmp.Or(showGrants(viewToken(created.GetToken()).Grants), "no role"))
 			}
 			if scope != "" {
 				target.Scope = "@" + strings.TrimPrefix(scope, "@") + ":"
 			}
-			text, err := setup.Tools[at].Text(target)
-			if err != nil {
-				return err
-			}
-			if a.asJSON {
-				return printJSON(a, struct {
-					setup.Target
-					Text string `json:"text"`
-				}{target, text})
-			}
-			_, err = fmt.Fprint(a.Stdout, text)
-			return err
+			return a.printSetup(tool, target)
 		})
 	command.Flags().StringVar(&scope, "scope", "", "for npm, send only this `@scope` here and leave other packages to the usual registry")
+	command.Flags().BoolVar(&token.ReadOnly, "read-only", false, "make a token that cannot publish")
+	ttlFlag(command, &token.Ttl)
 	return command
+}
+
+func (a *app) printSetup(tool setup.Tool, target setup.Target) error {
+	text, err := tool.Text(target)
+	if err != nil {
+		return err
+	}
+	if a.asJSON {
+		return printJSON(a, struct {
+			setup.Target
+			Text string `json:"text"`
+		}{target, text})
+	}
+	_, err = fmt.Fprint(a.Stdout, text)
+	return err
 }
 
 func (a *app) setupTarget(ctx context.Context, api *client.Client, tool setup.Tool, repository string) (setup.Target, error) {
@@ -66,20 +85,7 @@ func (a *app) setupTarget(ctx context.Context, api *client.Client, tool setup.To
 	if actual := found.GetRepository().GetFormat(); actual != tool.Format {
 		return setup.Target{}, fmt.Errorf("%s is a repository for %s, and %s needs one for %s", repository, word(actual), tool.Name, word(tool.Format))
 	}
-	target, err := setup.NewTarget(to.url, found.GetRepository())
-	if err != nil || to.token == "" {
-		return target, err
-	}
-	caller, err := api.Auth.WhoAmI(ctx, &v1.WhoAmIRequest{})
-	if err != nil {
-		return setup.Target{}, err
-	}
-	target.User, target.Token = caller.GetPrincipal().GetName(), to.token
-	writes := slices.ContainsFunc(caller.GetPrincipal().GetGrants(), func(grant *v1.Grant) bool { return grant.GetRole() > v1.Role_ROLE_READER })
-	if writes && (tool.Name == "containerd" || tool.Name == "kubernetes") {
-		_, _ = fmt.Fprintf(a.Stderr, "Warning: this holds the token of %s, which can do more than read. For nodes, run it with a reader's STOWAGE_TOKEN.\n", target.User)
-	}
-	return target, nil
+	return setup.NewTarget(to.url, found.GetRepository())
 }
 
 func (a *app) console() *cobra.Command {

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,33 +16,42 @@ import (
 )
 
 type tokenView struct {
-	ID          string     `json:"id"`
-	Principal   string     `json:"principal"`
-	Description string     `json:"description"`
-	CreatedAt   *time.Time `json:"created_at"`
-	ExpiresAt   *time.Time `json:"expires_at"`
-	RevokedAt   *time.Time `json:"revoked_at"`
-	LastUsedAt  *time.Time `json:"last_used_at"`
-	Secret      string     `json:"secret,omitempty"`
+	ID          string      `json:"id"`
+	Principal   string      `json:"principal"`
+	Description string      `json:"description"`
+	CreatedAt   *time.Time  `json:"created_at"`
+	ExpiresAt   *time.Time  `json:"expires_at"`
+	RevokedAt   *time.Time  `json:"revoked_at"`
+	LastUsedAt  *time.Time  `json:"last_used_at"`
+	Grants      []grantView `json:"grants"`
+	Scoped      bool        `json:"scoped"`
+	Secret      string      `json:"secret,omitempty"`
 }
 
 func viewToken(token *v1.Token) tokenView {
 	return tokenView{
 		ID: token.GetId(), Principal: token.GetPrincipal(), Description: token.GetDescription(), CreatedAt: timeOf(token.GetCreateTime()),
 		ExpiresAt: timeOf(token.GetExpireTime()), RevokedAt: timeOf(token.GetRevokeTime()), LastUsedAt: timeOf(token.GetLastUseTime()),
+		Grants: mapped(token.GetGrants(), viewGrant), Scoped: token.GetScoped(),
 	}
 }
 
 func (tokenView) header() []string {
-	return []string{"ID", "PRINCIPAL", "CREATED", "LAST USED", "EXPIRES", "REVOKED", "DESCRIPTION"}
+	return []string{"ID", "PRINCIPAL", "CREATED", "LAST USED", "EXPIRES", "REVOKED", "MAY", "DESCRIPTION"}
 }
 
 func (v tokenView) row() []string {
-	return []string{v.ID, v.Principal, showTime(v.CreatedAt), showTime(v.LastUsedAt), showTime(v.ExpiresAt), showTime(v.RevokedAt), v.Description}
+	may := showGrants(v.Grants)
+	if v.Scoped {
+		may = "only " + cmp.Or(may, "public content")
+	}
+	return []string{
+		v.ID, v.Principal, showTime(v.CreatedAt), showTime(v.LastUsedAt), showTime(v.ExpiresAt), showTime(v.RevokedAt), may, v.Description,
+	}
 }
 
 func (a *app) token() *cobra.Command {
-	list := a.command("list [PRINCIPAL]", "List tokens", func(ctx context.Context, api *client.Client, args []string) error {
+	list := a.command("list [PRINCIPAL]", "List tokens, and what each may do", func(ctx context.Context, api *client.Client, args []string) error {
 		request := &v1.ListTokensRequest{Principal: strings.Join(args, "")}
 		tokens, err := client.Collect(client.All(ctx, api.Auth.ListTokens, request, (*v1.ListTokensResponse).GetTokens))
 		if err != nil {
@@ -59,12 +70,12 @@ func (a *app) token() *cobra.Command {
 
 func (a *app) createToken() *cobra.Command {
 	var grants []string
-	var ttl time.Duration
 	request := &v1.CreateTokenRequest{}
 	command := a.command("create PRINCIPAL", "Create a token and print its secret", func(ctx context.Context, api *client.Client, args []string) error {
 		request.Principal = args[0]
-		if ttl != 0 {
-			request.Ttl = durationpb.New(ttl)
+		if grants != nil && len(grants) == 0 {
+			// With a variable unset, a script would get a token with all the principal's rights.
+			return errors.New("--grant is empty")
 		}
 		for _, text := range grants {
 			grant, err := parseGrant(text)
@@ -85,8 +96,21 @@ func (a *app) createToken() *cobra.Command {
 		shown.Secret = created.GetSecret()
 		return printJSON(a, shown)
 	})
-	command.Flags().StringSliceVar(&grants, "grant", nil, "`ROLE:NS[/REPO]` to give the principal, or ROLE:* for the instance; repeatable")
-	command.Flags().DurationVar(&ttl, "ttl", 0, "how long it lasts, such as 720h (default for ever)")
+	command.Flags().StringSliceVar(&grants, "grant", nil,
+		"`ROLE:NS[/REPO]` or ROLE:*, for a new principal or else for this token alone; repeatable")
+	ttlFlag(command, &request.Ttl)
 	command.Flags().StringVar(&request.Description, "description", "", "what it is for")
 	return command
+}
+
+// ttlFlag leaves the duration nil for a token that never expires.
+func ttlFlag(command *cobra.Command, ttl **durationpb.Duration) {
+	command.Flags().Func("ttl", "how long the token lasts, a `duration` such as 720h or 30d (default for ever)", func(text string) error {
+		var span age
+		if err := span.Set(text); err != nil || span == 0 {
+			return err
+		}
+		*ttl = span.proto()
+		return nil
+	})
 }

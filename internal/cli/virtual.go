@@ -16,13 +16,14 @@ import (
 type virtualFlags struct {
 	flags                              *pflag.FlagSet
 	members, trusted, reserved, merged []string
-	publishTo                          string
+	publishTo                          []string
 }
 
 func (f *virtualFlags) register(command *cobra.Command) {
 	f.flags = pflag.NewFlagSet("", pflag.ContinueOnError)
 	f.flags.StringSliceVar(&f.members, "member", nil, "virtual: a `repository`, as REPO or NS/REPO; repeat it in the order to ask them")
-	f.flags.StringVar(&f.publishTo, "publish-to", "", "virtual: the hosted `member` that takes publishes; '' for none")
+	f.flags.StringSliceVar(&f.publishTo, "publish-to", nil,
+		"virtual: the hosted `member` that takes publishes; repeat it for members that take different versions; '' for none")
 	f.flags.StringSliceVar(&f.reserved, "reserve", nil, "virtual: `MEMBER=PATTERN`, names that only this member serves; '' for none")
 	f.flags.StringSliceVar(&f.merged, "merge", nil, "virtual: `patterns` of hosted names that remote members may serve too; '' for none")
 	f.flags.StringSliceVar(&f.trusted, "trust", nil, "virtual: a remote `member` that may serve every hosted name; '' for none")
@@ -50,8 +51,8 @@ func (f *virtualFlags) settings(repository string, current *v1.VirtualSettings) 
 			member.ReservedNames = nil
 		}
 	}
-	if f.publishTo != "" {
-		edit.member("--publish-to", f.publishTo).TakesPublishes = true
+	for _, name := range f.publishTo {
+		edit.member("--publish-to", name).TakesPublishes = true
 	}
 	for _, name := range f.trusted {
 		edit.member("--trust", name).Trusted = true
@@ -84,8 +85,8 @@ func (e *memberEdit) find(name string) int {
 	return slices.IndexFunc(e.Members, func(member *v1.Member) bool { return member.GetRepository() == e.qualify(name) && !member.GetDeleted() })
 }
 
-// setMembers keeps the roles of those that stay. A deleted member stays while it
-// is named, and with it the names that it holds.
+// setMembers keeps the roles of those that stay. A deleted member that is named gives way
+// to a new repository of its name, if there is one.
 func (e *memberEdit) setMembers(names []string) {
 	e.Members = mapped(names, func(name string) *v1.Member {
 		at := slices.IndexFunc(e.Members, func(member *v1.Member) bool { return member.GetRepository() == e.qualify(name) })
@@ -93,6 +94,7 @@ func (e *memberEdit) setMembers(names []string) {
 			return &v1.Member{Repository: e.qualify(name)}
 		}
 		kept := e.Members[at]
+		kept.Deleted = false
 		e.Members = slices.Delete(e.Members, at, at+1)
 		return kept
 	})
@@ -101,7 +103,7 @@ func (e *memberEdit) setMembers(names []string) {
 func (e *memberEdit) member(flag, name string) *v1.Member {
 	at := e.find(name)
 	if at < 0 {
-		e.err = fmt.Errorf("%s: %s is not a member", flag, e.qualify(name))
+		e.err = fmt.Errorf("%s: %s is not a member, or is a deleted one: list it with --member", flag, e.qualify(name))
 		return &v1.Member{}
 	}
 	return e.Members[at]

@@ -14,36 +14,60 @@ const checkEvery = 1 << 20
 // LowSpaceError says that a disk is below its reserve.
 type LowSpaceError struct {
 	Free, MinFree int64
+	// Needed is what the refused write would take, if that is known.
+	Needed int64
 }
 
 func (e *LowSpaceError) Error() string {
-	return fmt.Sprintf("the registry's disk is full: %s is free, and min_free_space is %s",
-		humanize.IBytes(uint64(e.Free)), humanize.IBytes(uint64(e.MinFree)))
+	var needed string
+	if e.Free >= e.MinFree {
+		needed = ", this write may take " + humanize.IBytes(uint64(e.Needed))
+	}
+	return fmt.Sprintf("the registry's disk is full: %s is free%s, and min_free_space is %s",
+		humanize.IBytes(uint64(e.Free)), needed, humanize.IBytes(uint64(e.MinFree)))
 }
 
 // Guard keeps a reserve on one disk, so that the database can go on recording
 // reads and deletes.
 type Guard struct {
-	dir       string
-	minFree   int64
+	dir     string
+	minFree int64
+	// floor is the part of the reserve that is only for freeing space.
+	floor     int64
 	unchecked atomic.Int64
 }
 
-// NewGuard watches the disk that holds dir. A negative minFree means a tenth of
-// the disk, up to 1 GiB.
-func NewGuard(dir string, minFree int64) (*Guard, error) {
+// MaxDefaultReserve is the default reserve of a large disk.
+const MaxDefaultReserve = 1 << 30
+
+// DefaultReserve is a tenth of the disk that holds dir, up to MaxDefaultReserve.
+func DefaultReserve(dir string) (int64, error) {
 	_, total, err := space(dir)
+	return min(total/10, MaxDefaultReserve), err
+}
+
+// NewGuard watches the disk that holds dir. A negative minFree means the DefaultReserve.
+func NewGuard(dir string, minFree int64) (*Guard, error) {
+	usual, err := DefaultReserve(dir)
 	if minFree < 0 {
-		minFree = min(total/10, 1<<30)
+		minFree = usual
 	}
-	return &Guard{dir: dir, minFree: minFree}, err
+	return &Guard{dir: dir, minFree: minFree, floor: min(minFree, usual) / 2}, err
 }
 
 // Check returns a *LowSpaceError when the reserve is touched.
-func (g *Guard) Check() error {
+func (g *Guard) Check() error { return g.CheckRoom(0) }
+
+// CheckRoom is Check for after a write of so many bytes.
+func (g *Guard) CheckRoom(bytes int64) error { return g.check(g.minFree, bytes) }
+
+// CheckFloor is Check for a small write that may use half of the reserve.
+func (g *Guard) CheckFloor() error { return g.check(g.floor, 0) }
+
+func (g *Guard) check(least, adding int64) error {
 	free, _, err := space(g.dir)
-	if err == nil && free < g.minFree {
-		return &LowSpaceError{Free: free, MinFree: g.minFree}
+	if err == nil && free-adding < least {
+		return &LowSpaceError{Free: free, MinFree: g.minFree, Needed: adding}
 	}
 	return err
 }

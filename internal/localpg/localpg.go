@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -46,6 +47,7 @@ type Server struct {
 	Config
 	launcher  launcher
 	socketDir string
+	walLimit  int64
 	stop      chan struct{}
 	stopped   chan error
 }
@@ -63,6 +65,9 @@ func Start(ctx context.Context, config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	if s.launcher, err = newLauncher(binDir, config.Dir); err != nil {
+		return nil, err
+	}
+	if s.walLimit, err = walLimit(config.Dir); err != nil {
 		return nil, err
 	}
 	if major == 0 {
@@ -115,7 +120,8 @@ func (s *Server) initialize(ctx context.Context) error {
 		return fmt.Errorf("prepare the database's directory: %w", err)
 	}
 	initdb, err := s.launcher.start(s.logPath(), "initdb",
-		"--pgdata", staging, "--username", superuser, "--auth", "trust", "--encoding", "UTF8", "--locale", "C", "--data-checksums")
+		"--pgdata", staging, "--username", superuser, "--auth", "trust", "--encoding", "UTF8", "--locale", "C",
+		"--data-checksums", segmentOption(s.walLimit))
 	if err != nil {
 		return err
 	}
@@ -135,10 +141,10 @@ func (s *Server) launch(ctx context.Context) (*child, error) {
 		return nil, err
 	}
 	arguments := []string{"-D", s.Dir, "-p", port}
-	for _, option := range append([]string{
+	for _, option := range slices.Concat([]string{
 		"listen_addresses=", `unix_socket_directories="` + s.socketDir + `"`,
-		"max_wal_size=512MB", "log_checkpoints=off", "log_min_error_statement=panic", "lc_messages=C",
-	}, s.Options...) {
+		"log_checkpoints=off", "log_min_error_statement=panic", "lc_messages=C",
+	}, walOptions(s.Dir, s.walLimit), s.Options) {
 		arguments = append(arguments, "-c", option)
 	}
 	// The processes of a server that was killed take a moment to let go of its memory.

@@ -42,13 +42,13 @@ func (s *Server) startBackend(ctx context.Context) error {
 	if s.Telemetry.Tracing() {
 		store = traced.Wrap(store, s.Telemetry.Traces)
 	}
+	var guard *disk.Guard
 	checkSpace := func() error { return nil }
 	if s.embedded() {
 		if err := s.dataDir().EnsureEncryptionKey(s.config.EncryptionKey); err != nil {
 			return err
 		}
-		guard, err := disk.NewGuard(s.config.DataDir, s.config.MinFreeSpace)
-		if err != nil {
+		if guard, err = disk.NewGuard(s.config.DataDir, s.config.MinFreeSpace); err != nil {
 			return err
 		}
 		checkSpace = guard.Check
@@ -77,7 +77,7 @@ func (s *Server) startBackend(ctx context.Context) error {
 	s.Backend, err = backend.New(ctx, backend.Config{
 		Remote: upstreams, ShimKey: s.config.ShimKey,
 		Redis: shared, SignedURLLifetime: urlLifetime, RequireProfileApproval: s.config.RequireProfileApproval,
-		DB: database, Sole: s.embedded(), Store: store, Clock: s.Clock, Telemetry: s.Telemetry, Log: s.Log,
+		DB: database, Sole: s.embedded(), Disk: guard, Store: store, Clock: s.Clock, Telemetry: s.Telemetry, Log: s.Log,
 		Accounting: s.config.Accounting,
 		Lifecycle:  s.config.Lifecycle,
 		Catalog:    catalog.Config{MaxVersions: s.config.MaxPackageVersions, MaxIndexBytes: s.config.MaxPackageIndexSize},

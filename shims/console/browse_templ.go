@@ -592,7 +592,7 @@ func setupPage(v *visit, target setup.Target, snippets []snippet) templ.Componen
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 39, "</code>. The command <code>stowage setup</code> prints the same with yours in it.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 39, "</code>. The command <code>stowage setup</code> prints the same with a new token for just this repository.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

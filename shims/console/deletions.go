@@ -36,12 +36,12 @@ func someOf(names []string, more bool) []string {
 // reading what the question lists, so that nothing goes that was not shown.
 func (v *visit) hereAtRevision(ctx context.Context) (string, error) {
 	found, err := v.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: v.scope, Package: v.field("name")})
-	return v.here("revision", strconv.FormatInt(found.GetPackage().GetRevision(), 10)), err
+	return v.here(revisionField, strconv.FormatInt(found.GetPackage().GetRevision(), 10)), err
 }
 
 // removeAsAsked asks again if the package has changed.
 func (v *visit) removeAsAsked(ctx context.Context, ask action, remove func(revision int64) error) error {
-	revision, err := strconv.ParseInt(v.field("revision"), 10, 64)
+	revision, err := strconv.ParseInt(v.field(revisionField), 10, 64)
 	if err != nil || revision <= 0 {
 		return ask(v, ctx)
 	}
@@ -123,9 +123,20 @@ func (v *visit) askDeleteRepository(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	found, err := v.Backend.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: v.scope, WithDependents: true})
+	if err != nil {
+		return err
+	}
+	removes := []string{count(usage.GetArtifactsCount(), "version") + ", and " + size(usage.GetSizeBytes()) + " of files", "The roles that are granted on it"}
+	for _, name := range found.GetDependents().GetRepositories() {
+		removes = append(removes, "Its packages from the virtual repository "+name)
+	}
+	if others := found.GetDependents().GetOthersCount(); others > 0 {
+		removes = append(removes, "Its packages from "+count(others, "virtual repository")+" that you cannot read")
+	}
 	return v.ask(question{
 		title: "Delete " + v.scope + "?", verb: "Delete repository", lead: "Clients that use this repository will fail at once. This removes:",
-		removes: []string{count(usage.GetArtifactsCount(), "version") + ", and " + size(usage.GetSizeBytes()) + " of files", "The roles that are granted on it"},
+		removes: removes,
 		after:   "It goes to the trash, where it still counts as usage. An admin of " + namespaceOf(v.scope) + " can restore it until it is purged.",
 		action:  v.here(), back: v.to(v.scope, "settings"), retype: true,
 	})

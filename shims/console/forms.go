@@ -31,12 +31,14 @@ type input struct {
 
 type choice struct{ value, label string }
 
+func (v *visit) showsEntered() bool { return v.r.Method == http.MethodPost && !v.showsStored }
+
 // shown keeps what was entered when a form comes back.
 func (v *visit) shown(in input) string {
 	switch {
 	case in.secret:
 		return ""
-	case v.r.Method == http.MethodPost:
+	case v.showsEntered():
 		return v.entered(in.name)
 	default:
 		return in.value
@@ -44,7 +46,7 @@ func (v *visit) shown(in input) string {
 }
 
 func (v *visit) isOn(in input, stored bool) bool {
-	if v.r.Method == http.MethodPost {
+	if v.showsEntered() {
 		return v.entered(in.name) != ""
 	}
 	return stored

@@ -2,13 +2,19 @@ package console
 
 import (
 	"context"
+	"net/http"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/web"
 )
+
+const revisionField = "revision"
 
 var (
 	formatChoices = []choice{
@@ -55,6 +61,11 @@ func (v *visit) settings(context.Context) error {
 func (v *visit) saveSettings(ctx context.Context) error {
 	f := &form{visit: v}
 	request := &v1.UpdateRepositoryRequest{Repository: v.scope, Public: new(f.checked("public"))}
+	if seen := v.field(revisionField); seen != "" && seen != v.revision() {
+		return v.refuseStaleSettings(ctx)
+	}
+	// The settings that the form does not show are those of this revision.
+	request.ExpectedRevision = v.repository.GetRevision()
 	switch v.repository.GetKind() {
 	case v1.RepositoryKind_REPOSITORY_KIND_REMOTE:
 		request.Remote, request.Credential = f.remote(proto.CloneOf(v.repository.GetRemote()))
@@ -69,24 +80,48 @@ func (v *visit) saveSettings(ctx context.Context) error {
 	if f.err == nil {
 		_, f.err = v.Backend.Repositories.UpdateRepository(ctx, request)
 	}
-	if f.err != nil {
+	switch {
+	case reasonOf(f.err) == v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE:
+		return inRepository((*visit).refuseStaleSettings)(v, ctx)
+	case f.err != nil:
 		return v.refuse(ctx, f.err, (*visit).settings)
 	}
 	return v.redirect(v.to(v.scope, "settings", noticeField, saved))
 }
 
+func (v *visit) revision() string { return strconv.FormatInt(v.repository.GetRevision(), 10) }
+
+// refuseStaleSettings shows the present settings, since saving the entered ones again would undo them.
+func (v *visit) refuseStaleSettings(ctx context.Context) error {
+	v.showsStored = true
+	return v.refuse(ctx, web.Invalid(v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE,
+		"the settings have changed since you opened them, and nothing was saved; these are the present ones"), (*visit).settings)
+}
+
 // remote returns a nil credential to leave the stored one alone.
 func (f *form) remote(settings *v1.RemoteSettings) (_ *v1.RemoteSettings, credential *v1.UpstreamCredential) {
+	movesCredential := settings.GetHasCredential() && originOf(settings.GetUpstreamUrl()) != originOf(f.typed("upstream"))
 	settings.UpstreamUrl, settings.MetadataTtl, settings.MinAge, settings.Offline = f.typed("upstream"), f.span("ttl"), f.span("min_age"), f.checked("offline")
-	switch {
+	switch username := f.typed("username"); {
 	case f.typed("secret") != "":
-		credential = &v1.UpstreamCredential{Username: f.typed("username"), Secret: f.typed("secret")}
-	case f.typed("username") != "":
+		credential = &v1.UpstreamCredential{Username: username, Secret: f.typed("secret"), KeepUsername: username == "" && !f.checked("forget")}
+	case username != "":
 		f.complain("username", "a credential without its password or token")
 	case f.checked("forget"):
 		credential = &v1.UpstreamCredential{}
+	case movesCredential:
+		f.err = web.Refuse(http.StatusBadRequest, "the stored credential is for another host: enter one for this host, or choose to remove it")
 	}
 	return settings, credential
+}
+
+// originOf is a URL's scheme, host and port as they are written.
+func originOf(address string) string {
+	parsed, err := url.Parse(strings.ToLower(address))
+	if err != nil {
+		return ""
+	}
+	return parsed.Scheme + "://" + parsed.Host
 }
 
 func (f *form) virtual(current *v1.VirtualSettings) *v1.VirtualSettings {
@@ -96,26 +131,35 @@ func (f *form) virtual(current *v1.VirtualSettings) *v1.VirtualSettings {
 		}
 		return namespaceOf(f.scope) + "/" + name
 	}
-	settings, publishTo := &v1.VirtualSettings{MergedNames: current.GetMergedNames()}, whole(f.typed("publish_to"))
+	settings := &v1.VirtualSettings{MergedNames: current.GetMergedNames()}
 	for _, line := range f.lines("members") {
 		member := &v1.Member{Repository: whole(line)}
 		if at := slices.IndexFunc(current.GetMembers(), func(old *v1.Member) bool { return old.GetRepository() == whole(line) }); at >= 0 {
 			member = proto.CloneOf(current.GetMembers()[at])
 		}
-		member.TakesPublishes = member.GetRepository() == publishTo
+		// The backend takes the live repository of that name, if there is one.
+		member.TakesPublishes, member.Deleted = false, false
 		settings.Members = append(settings.Members, member)
 	}
-	if publishTo != "" && !slices.ContainsFunc(settings.GetMembers(), (*v1.Member).GetTakesPublishes) {
-		f.complain("publish_to", "among the members")
+	for _, name := range strings.Fields(strings.ReplaceAll(f.entered("publish_to"), ",", " ")) {
+		at := slices.IndexFunc(settings.GetMembers(), func(member *v1.Member) bool { return member.GetRepository() == whole(name) })
+		if at < 0 {
+			f.complain("publish_to", "among the members")
+			break
+		}
+		settings.Members[at].TakesPublishes = true
 	}
 	return settings
 }
 
-func describeMembers(settings *v1.VirtualSettings) (lines, publishTo string) {
+// membersWhere returns the names of the members that meet a condition.
+func membersWhere(settings *v1.VirtualSettings, condition func(*v1.Member) bool) (names []string) {
 	for _, member := range settings.GetMembers() {
-		if lines += member.GetRepository() + "\n"; member.GetTakesPublishes() {
-			publishTo = member.GetRepository()
+		if condition(member) {
+			names = append(names, member.GetRepository())
 		}
 	}
-	return lines, publishTo
+	return names
 }
+
+func anyMember(*v1.Member) bool { return true }

@@ -14,7 +14,7 @@ import (
 var (
 	roleChoices = []choice{
 		{reader.String(), "Reader: downloads"}, {publisher.String(), "Publisher: also publishes"},
-		{admin.String(), "Admin: also deletes and manages"}, {v1.Role_ROLE_UNSPECIFIED.String(), "No new role"},
+		{admin.String(), "Admin: also deletes and manages"}, {v1.Role_ROLE_UNSPECIFIED.String(), "All the roles of the principal"},
 	}
 	lifetimeChoices = []choice{{"90d", "In 90 days"}, {"1d", "In a day"}, {"30d", "In 30 days"}, {"365d", "In a year"}, {"", "Never"}}
 )
@@ -73,7 +73,7 @@ func (v *visit) askRevokeToken(ctx context.Context) error {
 		}
 		q := question{
 			title: "Revoke this token of " + token.GetPrincipal() + "?", verb: "Revoke token",
-			lead: "Whatever uses it will be refused from now on. This removes:", after: "This cannot be undone. The principal keeps its roles and its other tokens.",
+			lead: "Whatever uses it will be refused from now on. This removes:", after: "This cannot be undone. The principal keeps its roles, and its other tokens unless this one made them.",
 			action: v.here(), back: v.to(instance, "tokens"),
 		}
 		used := "never used"

@@ -28,6 +28,8 @@ type visit struct {
 	repository *v1.Repository
 	// refusal is why a form is shown again.
 	refusal *web.Problem
+	// showsStored makes that form drop what was entered.
+	showsStored bool
 }
 
 func (v *visit) begin(ctx context.Context) (context.Context, error) {

@@ -12,11 +12,32 @@ import (
 	"github.com/google/uuid"
 )
 
+const addTokenGrant = `-- name: AddTokenGrant :exec
+INSERT INTO token_grants (token_id, namespace_id, repository_id, role) VALUES ($1, $2, $3, $4)
+`
+
+type AddTokenGrantParams struct {
+	TokenID      uuid.UUID
+	NamespaceID  *uuid.UUID
+	RepositoryID *uuid.UUID
+	Role         int32
+}
+
+func (q *Queries) AddTokenGrant(ctx context.Context, arg AddTokenGrantParams) error {
+	_, err := q.db.Exec(ctx, addTokenGrant,
+		arg.TokenID,
+		arg.NamespaceID,
+		arg.RepositoryID,
+		arg.Role,
+	)
+	return err
+}
+
 const createToken = `-- name: CreateToken :one
-INSERT INTO tokens (id, principal_id, secret_hash, description, bootstrap, created_at, expires_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7)
+INSERT INTO tokens (id, principal_id, secret_hash, description, bootstrap, created_at, expires_at, scoped, parent_id)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 ON CONFLICT (secret_hash) DO UPDATE SET revoked_at = NULL WHERE tokens.bootstrap AND excluded.bootstrap
-RETURNING id, principal_id, secret_hash, description, bootstrap, created_at, expires_at, revoked_at, last_used_at
+RETURNING id
 `
 
 type CreateTokenParams struct {
@@ -27,9 +48,11 @@ type CreateTokenParams struct {
 	Bootstrap   bool
 	Now         time.Time
 	ExpiresAt   *time.Time
+	Scoped      bool
+	ParentID    *uuid.UUID
 }
 
-func (q *Queries) CreateToken(ctx context.Context, arg CreateTokenParams) (Token, error) {
+func (q *Queries) CreateToken(ctx context.Context, arg CreateTokenParams) (uuid.UUID, error) {
 	row := q.db.QueryRow(ctx, createToken,
 		arg.ID,
 		arg.PrincipalID,
@@ -38,26 +61,18 @@ func (q *Queries) CreateToken(ctx context.Context, arg CreateTokenParams) (Token
 		arg.Bootstrap,
 		arg.Now,
 		arg.ExpiresAt,
+		arg.Scoped,
+		arg.ParentID,
 	)
-	var i Token
-	err := row.Scan(
-		&i.ID,
-		&i.PrincipalID,
-		&i.SecretHash,
-		&i.Description,
-		&i.Bootstrap,
-		&i.CreatedAt,
-		&i.ExpiresAt,
-		&i.RevokedAt,
-		&i.LastUsedAt,
-	)
-	return i, err
+	var id uuid.UUID
+	err := row.Scan(&id)
+	return id, err
 }
 
 const findCredentials = `-- name: FindCredentials :many
-SELECT t.secret_hash, t.id, t.expires_at, t.revoked_at, p.id AS principal_id, p.name, p.disabled_at,
-       ARRAY(SELECT g.scope FROM live_grants g WHERE g.principal_id = p.id ORDER BY g.scope)::text[] AS scopes,
-       ARRAY(SELECT g.role FROM live_grants g WHERE g.principal_id = p.id ORDER BY g.scope)::integer[] AS roles
+SELECT t.secret_hash, t.id, t.expires_at, t.revoked_at, t.scoped, p.id AS principal_id, p.name, p.disabled_at,
+       ARRAY(SELECT g.scope FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::text[] AS scopes,
+       ARRAY(SELECT g.role FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::integer[] AS roles
 FROM tokens t JOIN principals p ON p.id = t.principal_id
 WHERE t.secret_hash = ANY($1::bytea[])
 `
@@ -67,6 +82,7 @@ type FindCredentialsRow struct {
 	ID          uuid.UUID
 	ExpiresAt   *time.Time
 	RevokedAt   *time.Time
+	Scoped      bool
 	PrincipalID uuid.UUID
 	Name        string
 	DisabledAt  *time.Time
@@ -88,6 +104,7 @@ func (q *Queries) FindCredentials(ctx context.Context, secretHashes [][]byte) ([
 			&i.ID,
 			&i.ExpiresAt,
 			&i.RevokedAt,
+			&i.Scoped,
 			&i.PrincipalID,
 			&i.Name,
 			&i.DisabledAt,
@@ -104,20 +121,82 @@ func (q *Queries) FindCredentials(ctx context.Context, secretHashes [][]byte) ([
 	return items, nil
 }
 
-const getPrincipal = `-- name: GetPrincipal :one
-SELECT id, name, created_at, disabled_at FROM principals WHERE name = $1
+const getToken = `-- name: GetToken :one
+SELECT t.id, t.principal_id, t.secret_hash, t.description, t.bootstrap, t.created_at, t.expires_at, t.revoked_at, t.last_used_at, t.scoped, t.parent_id, p.name AS principal,
+       ARRAY(SELECT g.scope FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::text[] AS scopes,
+       ARRAY(SELECT g.role FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::integer[] AS roles
+FROM tokens t JOIN principals p ON p.id = t.principal_id WHERE t.id = $1
 `
 
-func (q *Queries) GetPrincipal(ctx context.Context, name string) (Principal, error) {
-	row := q.db.QueryRow(ctx, getPrincipal, name)
-	var i Principal
+type GetTokenRow struct {
+	Token     Token
+	Principal string
+	Scopes    []string
+	Roles     []int32
+}
+
+func (q *Queries) GetToken(ctx context.Context, id uuid.UUID) (GetTokenRow, error) {
+	row := q.db.QueryRow(ctx, getToken, id)
+	var i GetTokenRow
 	err := row.Scan(
-		&i.ID,
-		&i.Name,
-		&i.CreatedAt,
-		&i.DisabledAt,
+		&i.Token.ID,
+		&i.Token.PrincipalID,
+		&i.Token.SecretHash,
+		&i.Token.Description,
+		&i.Token.Bootstrap,
+		&i.Token.CreatedAt,
+		&i.Token.ExpiresAt,
+		&i.Token.RevokedAt,
+		&i.Token.LastUsedAt,
+		&i.Token.Scoped,
+		&i.Token.ParentID,
+		&i.Principal,
+		&i.Scopes,
+		&i.Roles,
 	)
 	return i, err
+}
+
+const limitTokenGrants = `-- name: LimitTokenGrants :one
+WITH inside AS (
+    SELECT k.id, k.role,
+           CASE WHEN $1::boolean AND k.namespace_id IS NOT DISTINCT FROM $2::uuid
+                     AND k.repository_id IS NOT DISTINCT FROM $3::uuid THEN 0
+                ELSE (SELECT coalesce(max(g.role), 0) FROM grants g WHERE g.principal_id = t.principal_id
+                        AND (g.namespace_id IS NULL OR g.namespace_id = k.namespace_id)
+                        AND (g.repository_id IS NULL OR g.repository_id = k.repository_id)) END AS allowed
+    FROM tokens t JOIN token_grants k ON k.token_id = t.id
+    WHERE t.principal_id = $4
+      AND ($2::uuid IS NULL OR k.namespace_id = $2::uuid)
+      AND ($3::uuid IS NULL OR k.repository_id = $3::uuid)
+), removed AS (
+    DELETE FROM token_grants d WHERE d.id = ANY (ARRAY(SELECT i.id FROM inside i WHERE i.allowed = 0))
+), lowered AS (
+    UPDATE token_grants u SET role = i.allowed FROM inside i WHERE u.id = i.id AND i.allowed BETWEEN 1 AND i.role - 1
+)
+SELECT count(*) FROM inside WHERE allowed < role
+`
+
+type LimitTokenGrantsParams struct {
+	Removing     bool
+	NamespaceID  *uuid.UUID
+	RepositoryID *uuid.UUID
+	PrincipalID  uuid.UUID
+}
+
+// LimitTokenGrants brings what a principal's scoped tokens have within a scope down to
+// what the principal has. With @removing, they lose their role on the scope itself in any
+// case. It returns how many grants it has changed.
+func (q *Queries) LimitTokenGrants(ctx context.Context, arg LimitTokenGrantsParams) (int64, error) {
+	row := q.db.QueryRow(ctx, limitTokenGrants,
+		arg.Removing,
+		arg.NamespaceID,
+		arg.RepositoryID,
+		arg.PrincipalID,
+	)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
 }
 
 const listPrincipals = `-- name: ListPrincipals :many
@@ -165,24 +244,36 @@ func (q *Queries) ListPrincipals(ctx context.Context, arg ListPrincipalsParams) 
 }
 
 const listTokens = `-- name: ListTokens :many
-SELECT t.id, t.principal_id, t.secret_hash, t.description, t.bootstrap, t.created_at, t.expires_at, t.revoked_at, t.last_used_at, p.name AS principal FROM tokens t JOIN principals p ON p.id = t.principal_id
+SELECT t.id, t.principal_id, t.secret_hash, t.description, t.bootstrap, t.created_at, t.expires_at, t.revoked_at, t.last_used_at, t.scoped, t.parent_id, p.name AS principal,
+       ARRAY(SELECT g.scope FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::text[] AS scopes,
+       ARRAY(SELECT g.role FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::integer[] AS roles
+FROM tokens t JOIN principals p ON p.id = t.principal_id
 WHERE t.id > $1 AND ($2::text = '' OR p.name = $2)
-ORDER BY t.id LIMIT $3
+  AND ($3::uuid IS NULL OR $3::uuid IN (t.id, t.parent_id))
+ORDER BY t.id LIMIT $4
 `
 
 type ListTokensParams struct {
 	After     uuid.UUID
 	Principal string
+	Family    *uuid.UUID
 	MaxRows   int32
 }
 
 type ListTokensRow struct {
 	Token     Token
 	Principal string
+	Scopes    []string
+	Roles     []int32
 }
 
 func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]ListTokensRow, error) {
-	rows, err := q.db.Query(ctx, listTokens, arg.After, arg.Principal, arg.MaxRows)
+	rows, err := q.db.Query(ctx, listTokens,
+		arg.After,
+		arg.Principal,
+		arg.Family,
+		arg.MaxRows,
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +291,11 @@ func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]ListT
 			&i.Token.ExpiresAt,
 			&i.Token.RevokedAt,
 			&i.Token.LastUsedAt,
+			&i.Token.Scoped,
+			&i.Token.ParentID,
 			&i.Principal,
+			&i.Scopes,
+			&i.Roles,
 		); err != nil {
 			return nil, err
 		}
@@ -210,6 +305,35 @@ func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]ListT
 		return nil, err
 	}
 	return items, nil
+}
+
+const lockOwnerOfToken = `-- name: LockOwnerOfToken :one
+SELECT p.id, p.name, t.parent_id FROM tokens t JOIN principals p ON p.id = t.principal_id WHERE t.id = $1 FOR NO KEY UPDATE OF p
+`
+
+type LockOwnerOfTokenRow struct {
+	ID       uuid.UUID
+	Name     string
+	ParentID *uuid.UUID
+}
+
+func (q *Queries) LockOwnerOfToken(ctx context.Context, id uuid.UUID) (LockOwnerOfTokenRow, error) {
+	row := q.db.QueryRow(ctx, lockOwnerOfToken, id)
+	var i LockOwnerOfTokenRow
+	err := row.Scan(&i.ID, &i.Name, &i.ParentID)
+	return i, err
+}
+
+const lockPrincipal = `-- name: LockPrincipal :one
+SELECT id FROM principals WHERE name = $1 FOR NO KEY UPDATE
+`
+
+// A principal's row lock orders the making of its tokens with the loss of its rights.
+func (q *Queries) LockPrincipal(ctx context.Context, name string) (uuid.UUID, error) {
+	row := q.db.QueryRow(ctx, lockPrincipal, name)
+	var id uuid.UUID
+	err := row.Scan(&id)
+	return id, err
 }
 
 const recordTokenUse = `-- name: RecordTokenUse :exec
@@ -274,31 +398,35 @@ func (q *Queries) RevokeBootstrapTokens(ctx context.Context, now time.Time) ([]u
 	return items, nil
 }
 
-const revokeToken = `-- name: RevokeToken :one
-UPDATE tokens SET revoked_at = coalesce(revoked_at, $1::timestamptz)
-WHERE tokens.id = $2 AND principal_id = coalesce($3::uuid, principal_id)
-RETURNING (SELECT p.name FROM principals p WHERE p.id = principal_id)::text AS owner
+const revokeToken = `-- name: RevokeToken :exec
+WITH RECURSIVE family AS (
+    SELECT $2::uuid AS id
+    UNION
+    SELECT child.id FROM family JOIN tokens child ON child.parent_id = family.id
+)
+UPDATE tokens t SET revoked_at = $1::timestamptz WHERE t.id = ANY (ARRAY(SELECT family.id FROM family)) AND t.revoked_at IS NULL
 `
 
 type RevokeTokenParams struct {
-	Now   time.Time
-	ID    uuid.UUID
-	Owner *uuid.UUID
+	Now time.Time
+	ID  uuid.UUID
 }
 
-func (q *Queries) RevokeToken(ctx context.Context, arg RevokeTokenParams) (string, error) {
-	row := q.db.QueryRow(ctx, revokeToken, arg.Now, arg.ID, arg.Owner)
-	var owner string
-	err := row.Scan(&owner)
-	return owner, err
+// RevokeToken also revokes the tokens that it has made, and theirs.
+func (q *Queries) RevokeToken(ctx context.Context, arg RevokeTokenParams) error {
+	_, err := q.db.Exec(ctx, revokeToken, arg.Now, arg.ID)
+	return err
 }
 
 const setGrant = `-- name: SetGrant :one
-INSERT INTO grants AS g (principal_id, namespace_id, repository_id, role)
+WITH before AS (
+    SELECT o.role FROM grants o WHERE o.principal_id = $1
+      AND o.namespace_id IS NOT DISTINCT FROM $2 AND o.repository_id IS NOT DISTINCT FROM $3
+)
+INSERT INTO grants (principal_id, namespace_id, repository_id, role)
 VALUES ($1, $2, $3, $4)
-ON CONFLICT (principal_id, namespace_id, repository_id)
-DO UPDATE SET role = excluded.role WHERE $5::boolean OR g.role < excluded.role
-RETURNING role
+ON CONFLICT (principal_id, namespace_id, repository_id) DO UPDATE SET role = excluded.role
+RETURNING coalesce((SELECT b.role FROM before b), 0)::integer
 `
 
 type SetGrantParams struct {
@@ -306,21 +434,19 @@ type SetGrantParams struct {
 	NamespaceID  *uuid.UUID
 	RepositoryID *uuid.UUID
 	Role         int32
-	MayLower     bool
 }
 
-// SetGrant returns no row when it leaves a higher role in place.
+// SetGrant returns the role that it has replaced, or zero.
 func (q *Queries) SetGrant(ctx context.Context, arg SetGrantParams) (int32, error) {
 	row := q.db.QueryRow(ctx, setGrant,
 		arg.PrincipalID,
 		arg.NamespaceID,
 		arg.RepositoryID,
 		arg.Role,
-		arg.MayLower,
 	)
-	var role int32
-	err := row.Scan(&role)
-	return role, err
+	var column_1 int32
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const setPrincipalDisabled = `-- name: SetPrincipalDisabled :exec
@@ -340,7 +466,7 @@ func (q *Queries) SetPrincipalDisabled(ctx context.Context, arg SetPrincipalDisa
 const upsertPrincipal = `-- name: UpsertPrincipal :one
 INSERT INTO principals (name, created_at) VALUES ($1, $2)
 ON CONFLICT (name) DO UPDATE SET name = excluded.name
-RETURNING id, name, created_at, disabled_at
+RETURNING id, (xmax::text = '0')::boolean AS created
 `
 
 type UpsertPrincipalParams struct {
@@ -348,14 +474,15 @@ type UpsertPrincipalParams struct {
 	Now  time.Time
 }
 
-func (q *Queries) UpsertPrincipal(ctx context.Context, arg UpsertPrincipalParams) (Principal, error) {
+type UpsertPrincipalRow struct {
+	ID      uuid.UUID
+	Created bool
+}
+
+// UpsertPrincipal tells a new row by xmax: a conflict leaves its lock there.
+func (q *Queries) UpsertPrincipal(ctx context.Context, arg UpsertPrincipalParams) (UpsertPrincipalRow, error) {
 	row := q.db.QueryRow(ctx, upsertPrincipal, arg.Name, arg.Now)
-	var i Principal
-	err := row.Scan(
-		&i.ID,
-		&i.Name,
-		&i.CreatedAt,
-		&i.DisabledAt,
-	)
+	var i UpsertPrincipalRow
+	err := row.Scan(&i.ID, &i.Created)
 	return i, err
 }

@@ -218,13 +218,6 @@ type Package struct {
 	IndexBytes   int64
 }
 
-type Principal struct {
-	ID         uuid.UUID
-	Name       string
-	CreatedAt  time.Time
-	DisabledAt *time.Time
-}
-
 type Repository struct {
 	ID              uuid.UUID
 	NamespaceID     uuid.UUID
@@ -243,6 +236,7 @@ type Repository struct {
 	PurgedAt        *time.Time
 	Settings        []byte
 	Credential      []byte
+	Revision        int64
 }
 
 type RetentionItem struct {
@@ -282,6 +276,8 @@ type Token struct {
 	ExpiresAt   *time.Time
 	RevokedAt   *time.Time
 	LastUsedAt  *time.Time
+	Scoped      bool
+	ParentID    *uuid.UUID
 }
 
 type Upload struct {

@@ -110,6 +110,8 @@ WITH finished AS (
     RETURNING r.id
 ), no_grants AS (
     DELETE FROM grants g USING finished WHERE g.repository_id = finished.id
+), no_token_grants AS (
+    DELETE FROM token_grants g USING finished WHERE g.repository_id = finished.id
 ), no_blocks AS (
     DELETE FROM blocks b USING finished WHERE b.repository_id = finished.id
 ), no_aliases AS (
@@ -221,7 +223,7 @@ func (q *Queries) PackagesOfPurgingRepository(ctx context.Context, arg PackagesO
 }
 
 const packagesToPurge = `-- name: PackagesToPurge :many
-SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, n.name AS namespace, held.name AS package
+SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, r.revision, n.name AS namespace, held.name AS package
 FROM (SELECT DISTINCT due.repository_id, due.name FROM (
           (SELECT p.repository_id, p.name FROM packages p WHERE p.deleted_at <= $1::timestamptz
              AND ($2::uuid IS NULL OR p.namespace_id = $2::uuid)
@@ -302,6 +304,7 @@ func (q *Queries) PackagesToPurge(ctx context.Context, arg PackagesToPurgeParams
 			&i.Repository.PurgedAt,
 			&i.Repository.Settings,
 			&i.Repository.Credential,
+			&i.Repository.Revision,
 			&i.Namespace,
 			&i.Package,
 		); err != nil {
@@ -410,7 +413,7 @@ func (q *Queries) PurgeVersions(ctx context.Context, arg PurgeVersionsParams) (P
 
 const repositoriesToPurge = `-- name: RepositoriesToPurge :many
 
-SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, n.name AS namespace FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
+SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, r.revision, n.name AS namespace FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
 WHERE r.deleted_at <= $1::timestamptz AND r.purged_at IS NULL
   AND ($2::uuid IS NULL OR r.namespace_id = $2::uuid)
   AND ($3::uuid IS NULL OR r.id = $3::uuid)
@@ -462,6 +465,7 @@ func (q *Queries) RepositoriesToPurge(ctx context.Context, arg RepositoriesToPur
 			&i.Repository.PurgedAt,
 			&i.Repository.Settings,
 			&i.Repository.Credential,
+			&i.Repository.Revision,
 			&i.Namespace,
 		); err != nil {
 			return nil, err

@@ -12,6 +12,21 @@ import (
 	"github.com/google/uuid"
 )
 
+const copyHeldNames = `-- name: CopyHeldNames :exec
+INSERT INTO held_names (repository_id, name) SELECT $1, h.name FROM held_names h WHERE h.repository_id = $2
+ON CONFLICT DO NOTHING
+`
+
+type CopyHeldNamesParams struct {
+	ToID   uuid.UUID
+	FromID uuid.UUID
+}
+
+func (q *Queries) CopyHeldNames(ctx context.Context, arg CopyHeldNamesParams) error {
+	_, err := q.db.Exec(ctx, copyHeldNames, arg.ToID, arg.FromID)
+	return err
+}
+
 const countUnhealthyUpstreams = `-- name: CountUnhealthyUpstreams :one
 SELECT count(*) FROM upstream_health h JOIN repositories r ON r.id = h.repository_id WHERE h.problem <> '' AND r.deleted_at IS NULL
 `
@@ -354,7 +369,7 @@ func (q *Queries) ReleaseName(ctx context.Context, arg ReleaseNameParams) (strin
 }
 
 const repositoriesByID = `-- name: RepositoriesByID :many
-SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, n.name AS namespace FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
+SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, r.revision, n.name AS namespace FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
 WHERE r.id = ANY ($1::uuid[])
 `
 
@@ -390,6 +405,7 @@ func (q *Queries) RepositoriesByID(ctx context.Context, ids []uuid.UUID) ([]Repo
 			&i.Repository.PurgedAt,
 			&i.Repository.Settings,
 			&i.Repository.Credential,
+			&i.Repository.Revision,
 			&i.Namespace,
 		); err != nil {
 			return nil, err
@@ -403,7 +419,7 @@ func (q *Queries) RepositoriesByID(ctx context.Context, ids []uuid.UUID) ([]Repo
 }
 
 const repositoriesOfKind = `-- name: RepositoriesOfKind :many
-SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, n.name AS namespace FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
+SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, r.revision, n.name AS namespace FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
 WHERE r.kind = $1 AND r.deleted_at IS NULL
 `
 
@@ -439,6 +455,7 @@ func (q *Queries) RepositoriesOfKind(ctx context.Context, kind int32) ([]Reposit
 			&i.Repository.PurgedAt,
 			&i.Repository.Settings,
 			&i.Repository.Credential,
+			&i.Repository.Revision,
 			&i.Namespace,
 		); err != nil {
 			return nil, err

@@ -37,7 +37,7 @@ INSERT INTO repositories (namespace_id, name, format, kind, public, mutable_vers
 VALUES ($1, $2, $3, $4, $5, $6, $7,
         $8, $9, $10, $11)
 ON CONFLICT DO NOTHING
-RETURNING id, namespace_id, name, format, kind, public, mutable_versions, allowed_versions, denied_versions, immutable_tags, required_tag, created_at, deleted_at, purging, purged_at, settings, credential
+RETURNING id, namespace_id, name, format, kind, public, mutable_versions, allowed_versions, denied_versions, immutable_tags, required_tag, created_at, deleted_at, purging, purged_at, settings, credential, revision
 `
 
 type CreateRepositoryParams struct {
@@ -87,12 +87,70 @@ func (q *Queries) CreateRepository(ctx context.Context, arg CreateRepositoryPara
 		&i.PurgedAt,
 		&i.Settings,
 		&i.Credential,
+		&i.Revision,
 	)
 	return i, err
 }
 
+const dependents = `-- name: Dependents :many
+SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, r.revision, n.name AS namespace FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
+WHERE r.kind = $1 AND r.deleted_at IS NULL AND position($2::bytea IN r.settings) > 0
+ORDER BY n.name, r.name
+`
+
+type DependentsParams struct {
+	Kind   int32
+	Member []byte
+}
+
+type DependentsRow struct {
+	Repository Repository
+	Namespace  string
+}
+
+// Dependents finds a member by its id, which the settings hold as text.
+func (q *Queries) Dependents(ctx context.Context, arg DependentsParams) ([]DependentsRow, error) {
+	rows, err := q.db.Query(ctx, dependents, arg.Kind, arg.Member)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []DependentsRow
+	for rows.Next() {
+		var i DependentsRow
+		if err := rows.Scan(
+			&i.Repository.ID,
+			&i.Repository.NamespaceID,
+			&i.Repository.Name,
+			&i.Repository.Format,
+			&i.Repository.Kind,
+			&i.Repository.Public,
+			&i.Repository.MutableVersions,
+			&i.Repository.AllowedVersions,
+			&i.Repository.DeniedVersions,
+			&i.Repository.ImmutableTags,
+			&i.Repository.RequiredTag,
+			&i.Repository.CreatedAt,
+			&i.Repository.DeletedAt,
+			&i.Repository.Purging,
+			&i.Repository.PurgedAt,
+			&i.Repository.Settings,
+			&i.Repository.Credential,
+			&i.Repository.Revision,
+			&i.Namespace,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const findRepository = `-- name: FindRepository :one
-SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, n.quota_bytes
+SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, r.revision, n.quota_bytes
 FROM namespaces n JOIN repositories r ON r.namespace_id = n.id
 WHERE n.name = $1 AND n.deleted_at IS NULL AND r.name = $2 AND r.deleted_at IS NULL
 `
@@ -128,13 +186,14 @@ func (q *Queries) FindRepository(ctx context.Context, arg FindRepositoryParams) 
 		&i.Repository.PurgedAt,
 		&i.Repository.Settings,
 		&i.Repository.Credential,
+		&i.Repository.Revision,
 		&i.QuotaBytes,
 	)
 	return i, err
 }
 
 const getLiveRepository = `-- name: GetLiveRepository :one
-SELECT id, namespace_id, name, format, kind, public, mutable_versions, allowed_versions, denied_versions, immutable_tags, required_tag, created_at, deleted_at, purging, purged_at, settings, credential FROM repositories WHERE id = $1 AND deleted_at IS NULL
+SELECT id, namespace_id, name, format, kind, public, mutable_versions, allowed_versions, denied_versions, immutable_tags, required_tag, created_at, deleted_at, purging, purged_at, settings, credential, revision FROM repositories WHERE id = $1 AND deleted_at IS NULL
 `
 
 func (q *Queries) GetLiveRepository(ctx context.Context, id uuid.UUID) (Repository, error) {
@@ -158,12 +217,13 @@ func (q *Queries) GetLiveRepository(ctx context.Context, id uuid.UUID) (Reposito
 		&i.PurgedAt,
 		&i.Settings,
 		&i.Credential,
+		&i.Revision,
 	)
 	return i, err
 }
 
 const getRepositoryInAnyState = `-- name: GetRepositoryInAnyState :one
-SELECT id, namespace_id, name, format, kind, public, mutable_versions, allowed_versions, denied_versions, immutable_tags, required_tag, created_at, deleted_at, purging, purged_at, settings, credential FROM repositories WHERE id = $1
+SELECT id, namespace_id, name, format, kind, public, mutable_versions, allowed_versions, denied_versions, immutable_tags, required_tag, created_at, deleted_at, purging, purged_at, settings, credential, revision FROM repositories WHERE id = $1
 `
 
 func (q *Queries) GetRepositoryInAnyState(ctx context.Context, id uuid.UUID) (Repository, error) {
@@ -187,12 +247,13 @@ func (q *Queries) GetRepositoryInAnyState(ctx context.Context, id uuid.UUID) (Re
 		&i.PurgedAt,
 		&i.Settings,
 		&i.Credential,
+		&i.Revision,
 	)
 	return i, err
 }
 
 const listRepositories = `-- name: ListRepositories :many
-SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, n.name AS namespace
+SELECT r.id, r.namespace_id, r.name, r.format, r.kind, r.public, r.mutable_versions, r.allowed_versions, r.denied_versions, r.immutable_tags, r.required_tag, r.created_at, r.deleted_at, r.purging, r.purged_at, r.settings, r.credential, r.revision, n.name AS namespace
 FROM namespaces n JOIN repositories r ON r.namespace_id = n.id
 WHERE r.deleted_at IS NULL
   AND ($1::text = '' OR n.name = $1)
@@ -248,6 +309,7 @@ func (q *Queries) ListRepositories(ctx context.Context, arg ListRepositoriesPara
 			&i.Repository.PurgedAt,
 			&i.Repository.Settings,
 			&i.Repository.Credential,
+			&i.Repository.Revision,
 			&i.Namespace,
 		); err != nil {
 			return nil, err
@@ -258,6 +320,15 @@ func (q *Queries) ListRepositories(ctx context.Context, arg ListRepositoriesPara
 		return nil, err
 	}
 	return items, nil
+}
+
+const raiseRepositoryRevision = `-- name: RaiseRepositoryRevision :exec
+UPDATE repositories SET revision = nextval('repository_revisions') WHERE id = $1
+`
+
+func (q *Queries) RaiseRepositoryRevision(ctx context.Context, id uuid.UUID) error {
+	_, err := q.db.Exec(ctx, raiseRepositoryRevision, id)
+	return err
 }
 
 const trashRepository = `-- name: TrashRepository :exec
@@ -279,7 +350,7 @@ UPDATE repositories
 SET public = $1, mutable_versions = $2, allowed_versions = $3,
     denied_versions = $4, immutable_tags = $5, required_tag = $6
 WHERE id = $7
-RETURNING id, namespace_id, name, format, kind, public, mutable_versions, allowed_versions, denied_versions, immutable_tags, required_tag, created_at, deleted_at, purging, purged_at, settings, credential
+RETURNING id, namespace_id, name, format, kind, public, mutable_versions, allowed_versions, denied_versions, immutable_tags, required_tag, created_at, deleted_at, purging, purged_at, settings, credential, revision
 `
 
 type UpdateRepositoryParams struct {
@@ -321,6 +392,7 @@ func (q *Queries) UpdateRepository(ctx context.Context, arg UpdateRepositoryPara
 		&i.PurgedAt,
 		&i.Settings,
 		&i.Credential,
+		&i.Revision,
 	)
 	return i, err
 }

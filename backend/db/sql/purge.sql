@@ -23,6 +23,8 @@ WITH finished AS (
     RETURNING r.id
 ), no_grants AS (
     DELETE FROM grants g USING finished WHERE g.repository_id = finished.id
+), no_token_grants AS (
+    DELETE FROM token_grants g USING finished WHERE g.repository_id = finished.id
 ), no_blocks AS (
     DELETE FROM blocks b USING finished WHERE b.repository_id = finished.id
 ), no_aliases AS (

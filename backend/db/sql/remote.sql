@@ -22,6 +22,10 @@ SELECT package, versions, reason FROM blocks WHERE repository_id = @repository_i
 -- name: HoldName :exec
 INSERT INTO held_names (repository_id, name) VALUES (@repository_id, lower((sqlc.arg(name)::text) COLLATE "C")) ON CONFLICT DO NOTHING;
 
+-- name: CopyHeldNames :exec
+INSERT INTO held_names (repository_id, name) SELECT @to_id, h.name FROM held_names h WHERE h.repository_id = @from_id
+ON CONFLICT DO NOTHING;
+
 -- name: HeldAmong :many
 SELECT given.name::text FROM unnest(@names::text[]) given (name)
 WHERE EXISTS (SELECT FROM held_names h WHERE h.repository_id = ANY (@repository_ids::uuid[]) AND h.name = lower(given.name COLLATE "C"));

@@ -34,6 +34,15 @@ SET public = @public, mutable_versions = @mutable_versions, allowed_versions = @
 WHERE id = @id
 RETURNING *;
 
+-- name: RaiseRepositoryRevision :exec
+UPDATE repositories SET revision = nextval('repository_revisions') WHERE id = @id;
+
+-- Dependents finds a member by its id, which the settings hold as text.
+-- name: Dependents :many
+SELECT sqlc.embed(r), n.name AS namespace FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
+WHERE r.kind = @kind AND r.deleted_at IS NULL AND position(@member::bytea IN r.settings) > 0
+ORDER BY n.name, r.name;
+
 -- name: CountLiveVersionsOfRepository :one
 SELECT count(*) FROM packages p
 JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id

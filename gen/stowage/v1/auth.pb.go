@@ -206,7 +206,11 @@ type Token struct {
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	RevokeTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=revoke_time,json=revokeTime,proto3" json:"revoke_time,omitempty"`
 	// Unset if it was never used. Use on another replica shows within a minute.
-	LastUseTime   *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_use_time,json=lastUseTime,proto3" json:"last_use_time,omitempty"`
+	LastUseTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_use_time,json=lastUseTime,proto3" json:"last_use_time,omitempty"`
+	// What it may do now.
+	Grants []*Grant `protobuf:"bytes,8,rep,name=grants,proto3" json:"grants,omitempty"`
+	// Those grants are its own, and not its principal's.
+	Scoped        bool `protobuf:"varint,9,opt,name=scoped,proto3" json:"scoped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,6 +292,20 @@ func (x *Token) GetLastUseTime() *timestamppb.Timestamp {
 		return x.LastUseTime
 	}
 	return nil
+}
+
+func (x *Token) GetGrants() []*Grant {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *Token) GetScoped() bool {
+	if x != nil {
+		return x.Scoped
+	}
+	return false
 }
 
 type WhoAmIRequest struct {
@@ -462,8 +480,8 @@ func (*CheckAccessResponse) Descriptor() ([]byte, []int) {
 type CreateTokenRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Principal string                 `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
-	// Added to the principal, so they hold for its other tokens too. A higher
-	// role that it has on the same scope stays.
+	// A new principal gets these. For one that exists, the token is scoped to exactly
+	// these, and the principal gains nothing. With none, it has the principal's roles.
 	Grants      []*Grant `protobuf:"bytes,2,rep,name=grants,proto3" json:"grants,omitempty"`
 	Description string   `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
 	// Unset means that it never expires.
@@ -583,6 +601,129 @@ func (x *CreateTokenResponse) GetSecret() string {
 	return ""
 }
 
+type CreateClientTokenRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	// Leave out the right to publish.
+	ReadOnly bool `protobuf:"varint,2,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// These two are as in CreateTokenRequest.
+	Description   string               `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
+	Ttl           *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateClientTokenRequest) Reset() {
+	*x = CreateClientTokenRequest{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateClientTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateClientTokenRequest) ProtoMessage() {}
+
+func (x *CreateClientTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateClientTokenRequest.ProtoReflect.Descriptor instead.
+func (*CreateClientTokenRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CreateClientTokenRequest) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *CreateClientTokenRequest) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *CreateClientTokenRequest) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *CreateClientTokenRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+type CreateClientTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Shown only here.
+	Secret        string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateClientTokenResponse) Reset() {
+	*x = CreateClientTokenResponse{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateClientTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateClientTokenResponse) ProtoMessage() {}
+
+func (x *CreateClientTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateClientTokenResponse.ProtoReflect.Descriptor instead.
+func (*CreateClientTokenResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CreateClientTokenResponse) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *CreateClientTokenResponse) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
 type ListTokensRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only this principal's, when set.
@@ -595,7 +736,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[9]
+	mi := &file_stowage_v1_auth_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +748,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[9]
+	mi := &file_stowage_v1_auth_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +761,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{9}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListTokensRequest) GetPrincipal() string {
@@ -654,7 +795,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[10]
+	mi := &file_stowage_v1_auth_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +807,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[10]
+	mi := &file_stowage_v1_auth_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +820,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{10}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -705,7 +846,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[11]
+	mi := &file_stowage_v1_auth_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +858,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[11]
+	mi := &file_stowage_v1_auth_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +871,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{11}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RevokeTokenRequest) GetId() string {
@@ -748,7 +889,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[12]
+	mi := &file_stowage_v1_auth_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +901,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[12]
+	mi := &file_stowage_v1_auth_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +914,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{12}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{14}
 }
 
 type ListPrincipalsRequest struct {
@@ -786,7 +927,7 @@ type ListPrincipalsRequest struct {
 
 func (x *ListPrincipalsRequest) Reset() {
 	*x = ListPrincipalsRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[13]
+	mi := &file_stowage_v1_auth_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +939,7 @@ func (x *ListPrincipalsRequest) String() string {
 func (*ListPrincipalsRequest) ProtoMessage() {}
 
 func (x *ListPrincipalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[13]
+	mi := &file_stowage_v1_auth_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +952,7 @@ func (x *ListPrincipalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrincipalsRequest.ProtoReflect.Descriptor instead.
 func (*ListPrincipalsRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{13}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListPrincipalsRequest) GetPageSize() int32 {
@@ -838,7 +979,7 @@ type ListPrincipalsResponse struct {
 
 func (x *ListPrincipalsResponse) Reset() {
 	*x = ListPrincipalsResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[14]
+	mi := &file_stowage_v1_auth_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +991,7 @@ func (x *ListPrincipalsResponse) String() string {
 func (*ListPrincipalsResponse) ProtoMessage() {}
 
 func (x *ListPrincipalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[14]
+	mi := &file_stowage_v1_auth_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +1004,7 @@ func (x *ListPrincipalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrincipalsResponse.ProtoReflect.Descriptor instead.
 func (*ListPrincipalsResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{14}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListPrincipalsResponse) GetPrincipals() []*Principal {
@@ -890,7 +1031,7 @@ type SetPrincipalDisabledRequest struct {
 
 func (x *SetPrincipalDisabledRequest) Reset() {
 	*x = SetPrincipalDisabledRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[15]
+	mi := &file_stowage_v1_auth_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1043,7 @@ func (x *SetPrincipalDisabledRequest) String() string {
 func (*SetPrincipalDisabledRequest) ProtoMessage() {}
 
 func (x *SetPrincipalDisabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[15]
+	mi := &file_stowage_v1_auth_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1056,7 @@ func (x *SetPrincipalDisabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPrincipalDisabledRequest.ProtoReflect.Descriptor instead.
 func (*SetPrincipalDisabledRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{15}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetPrincipalDisabledRequest) GetPrincipal() string {
@@ -940,7 +1081,7 @@ type SetPrincipalDisabledResponse struct {
 
 func (x *SetPrincipalDisabledResponse) Reset() {
 	*x = SetPrincipalDisabledResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[16]
+	mi := &file_stowage_v1_auth_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -952,7 +1093,7 @@ func (x *SetPrincipalDisabledResponse) String() string {
 func (*SetPrincipalDisabledResponse) ProtoMessage() {}
 
 func (x *SetPrincipalDisabledResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[16]
+	mi := &file_stowage_v1_auth_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -965,7 +1106,7 @@ func (x *SetPrincipalDisabledResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPrincipalDisabledResponse.ProtoReflect.Descriptor instead.
 func (*SetPrincipalDisabledResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{16}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{18}
 }
 
 type SetGrantRequest struct {
@@ -980,7 +1121,7 @@ type SetGrantRequest struct {
 
 func (x *SetGrantRequest) Reset() {
 	*x = SetGrantRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[17]
+	mi := &file_stowage_v1_auth_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1133,7 @@ func (x *SetGrantRequest) String() string {
 func (*SetGrantRequest) ProtoMessage() {}
 
 func (x *SetGrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[17]
+	mi := &file_stowage_v1_auth_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1146,7 @@ func (x *SetGrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetGrantRequest.ProtoReflect.Descriptor instead.
 func (*SetGrantRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{17}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SetGrantRequest) GetPrincipal() string {
@@ -1037,7 +1178,7 @@ type SetGrantResponse struct {
 
 func (x *SetGrantResponse) Reset() {
 	*x = SetGrantResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[18]
+	mi := &file_stowage_v1_auth_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1190,7 @@ func (x *SetGrantResponse) String() string {
 func (*SetGrantResponse) ProtoMessage() {}
 
 func (x *SetGrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[18]
+	mi := &file_stowage_v1_auth_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1203,7 @@ func (x *SetGrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetGrantResponse.ProtoReflect.Descriptor instead.
 func (*SetGrantResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{18}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{20}
 }
 
 type RemoveGrantRequest struct {
@@ -1076,7 +1217,7 @@ type RemoveGrantRequest struct {
 
 func (x *RemoveGrantRequest) Reset() {
 	*x = RemoveGrantRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[19]
+	mi := &file_stowage_v1_auth_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1229,7 @@ func (x *RemoveGrantRequest) String() string {
 func (*RemoveGrantRequest) ProtoMessage() {}
 
 func (x *RemoveGrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[19]
+	mi := &file_stowage_v1_auth_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1242,7 @@ func (x *RemoveGrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveGrantRequest.ProtoReflect.Descriptor instead.
 func (*RemoveGrantRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{19}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RemoveGrantRequest) GetPrincipal() string {
@@ -1126,7 +1267,7 @@ type RemoveGrantResponse struct {
 
 func (x *RemoveGrantResponse) Reset() {
 	*x = RemoveGrantResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[20]
+	mi := &file_stowage_v1_auth_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1279,7 @@ func (x *RemoveGrantResponse) String() string {
 func (*RemoveGrantResponse) ProtoMessage() {}
 
 func (x *RemoveGrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[20]
+	mi := &file_stowage_v1_auth_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1292,7 @@ func (x *RemoveGrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveGrantResponse.ProtoReflect.Descriptor instead.
 func (*RemoveGrantResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{20}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{22}
 }
 
 var File_stowage_v1_auth_proto protoreflect.FileDescriptor
@@ -1166,7 +1307,7 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"\tPrincipal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bdisabled\x18\x02 \x01(\bR\bdisabled\x12)\n" +
-	"\x06grants\x18\x03 \x03(\v2\x11.stowage.v1.GrantR\x06grants\"\xce\x02\n" +
+	"\x06grants\x18\x03 \x03(\v2\x11.stowage.v1.GrantR\x06grants\"\x91\x03\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tprincipal\x18\x02 \x01(\tR\tprincipal\x12 \n" +
@@ -1177,7 +1318,9 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"expireTime\x12;\n" +
 	"\vrevoke_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"revokeTime\x12>\n" +
-	"\rlast_use_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\"\x0f\n" +
+	"\rlast_use_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\x12)\n" +
+	"\x06grants\x18\b \x03(\v2\x11.stowage.v1.GrantR\x06grants\x12\x16\n" +
+	"\x06scoped\x18\t \x01(\bR\x06scoped\"\x0f\n" +
 	"\rWhoAmIRequest\"E\n" +
 	"\x0eWhoAmIResponse\x123\n" +
 	"\tprincipal\x18\x01 \x01(\v2\x15.stowage.v1.PrincipalR\tprincipal\"Z\n" +
@@ -1193,6 +1336,16 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"\vdescription\x18\x03 \x01(\tR\vdescription\x12+\n" +
 	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"V\n" +
 	"\x13CreateTokenResponse\x12'\n" +
+	"\x05token\x18\x01 \x01(\v2\x11.stowage.v1.TokenR\x05token\x12\x16\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\"\xa6\x01\n" +
+	"\x18CreateClientTokenRequest\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x1b\n" +
+	"\tread_only\x18\x02 \x01(\bR\breadOnly\x12 \n" +
+	"\vdescription\x18\x03 \x01(\tR\vdescription\x12+\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"\\\n" +
+	"\x19CreateClientTokenResponse\x12'\n" +
 	"\x05token\x18\x01 \x01(\v2\x11.stowage.v1.TokenR\x05token\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\"m\n" +
 	"\x11ListTokensRequest\x12\x1c\n" +
@@ -1233,11 +1386,12 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"\vROLE_READER\x10\x01\x12\x12\n" +
 	"\x0eROLE_PUBLISHER\x10\x02\x12\x0e\n" +
 	"\n" +
-	"ROLE_ADMIN\x10\x032\x8e\x06\n" +
+	"ROLE_ADMIN\x10\x032\xf0\x06\n" +
 	"\vAuthService\x12D\n" +
 	"\x06WhoAmI\x12\x19.stowage.v1.WhoAmIRequest\x1a\x1a.stowage.v1.WhoAmIResponse\"\x03\x90\x02\x01\x12S\n" +
 	"\vCheckAccess\x12\x1e.stowage.v1.CheckAccessRequest\x1a\x1f.stowage.v1.CheckAccessResponse\"\x03\x90\x02\x01\x12N\n" +
-	"\vCreateToken\x12\x1e.stowage.v1.CreateTokenRequest\x1a\x1f.stowage.v1.CreateTokenResponse\x12P\n" +
+	"\vCreateToken\x12\x1e.stowage.v1.CreateTokenRequest\x1a\x1f.stowage.v1.CreateTokenResponse\x12`\n" +
+	"\x11CreateClientToken\x12$.stowage.v1.CreateClientTokenRequest\x1a%.stowage.v1.CreateClientTokenResponse\x12P\n" +
 	"\n" +
 	"ListTokens\x12\x1d.stowage.v1.ListTokensRequest\x1a\x1e.stowage.v1.ListTokensResponse\"\x03\x90\x02\x01\x12S\n" +
 	"\vRevokeToken\x12\x1e.stowage.v1.RevokeTokenRequest\x1a\x1f.stowage.v1.RevokeTokenResponse\"\x03\x90\x02\x02\x12\\\n" +
@@ -1259,7 +1413,7 @@ func file_stowage_v1_auth_proto_rawDescGZIP() []byte {
 }
 
 var file_stowage_v1_auth_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stowage_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_stowage_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_stowage_v1_auth_proto_goTypes = []any{
 	(Role)(0),                            // 0: stowage.v1.Role
 	(*Grant)(nil),                        // 1: stowage.v1.Grant
@@ -1271,59 +1425,66 @@ var file_stowage_v1_auth_proto_goTypes = []any{
 	(*CheckAccessResponse)(nil),          // 7: stowage.v1.CheckAccessResponse
 	(*CreateTokenRequest)(nil),           // 8: stowage.v1.CreateTokenRequest
 	(*CreateTokenResponse)(nil),          // 9: stowage.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),            // 10: stowage.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),           // 11: stowage.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),           // 12: stowage.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),          // 13: stowage.v1.RevokeTokenResponse
-	(*ListPrincipalsRequest)(nil),        // 14: stowage.v1.ListPrincipalsRequest
-	(*ListPrincipalsResponse)(nil),       // 15: stowage.v1.ListPrincipalsResponse
-	(*SetPrincipalDisabledRequest)(nil),  // 16: stowage.v1.SetPrincipalDisabledRequest
-	(*SetPrincipalDisabledResponse)(nil), // 17: stowage.v1.SetPrincipalDisabledResponse
-	(*SetGrantRequest)(nil),              // 18: stowage.v1.SetGrantRequest
-	(*SetGrantResponse)(nil),             // 19: stowage.v1.SetGrantResponse
-	(*RemoveGrantRequest)(nil),           // 20: stowage.v1.RemoveGrantRequest
-	(*RemoveGrantResponse)(nil),          // 21: stowage.v1.RemoveGrantResponse
-	(*timestamppb.Timestamp)(nil),        // 22: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),          // 23: google.protobuf.Duration
+	(*CreateClientTokenRequest)(nil),     // 10: stowage.v1.CreateClientTokenRequest
+	(*CreateClientTokenResponse)(nil),    // 11: stowage.v1.CreateClientTokenResponse
+	(*ListTokensRequest)(nil),            // 12: stowage.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),           // 13: stowage.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),           // 14: stowage.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),          // 15: stowage.v1.RevokeTokenResponse
+	(*ListPrincipalsRequest)(nil),        // 16: stowage.v1.ListPrincipalsRequest
+	(*ListPrincipalsResponse)(nil),       // 17: stowage.v1.ListPrincipalsResponse
+	(*SetPrincipalDisabledRequest)(nil),  // 18: stowage.v1.SetPrincipalDisabledRequest
+	(*SetPrincipalDisabledResponse)(nil), // 19: stowage.v1.SetPrincipalDisabledResponse
+	(*SetGrantRequest)(nil),              // 20: stowage.v1.SetGrantRequest
+	(*SetGrantResponse)(nil),             // 21: stowage.v1.SetGrantResponse
+	(*RemoveGrantRequest)(nil),           // 22: stowage.v1.RemoveGrantRequest
+	(*RemoveGrantResponse)(nil),          // 23: stowage.v1.RemoveGrantResponse
+	(*timestamppb.Timestamp)(nil),        // 24: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),          // 25: google.protobuf.Duration
 }
 var file_stowage_v1_auth_proto_depIdxs = []int32{
 	0,  // 0: stowage.v1.Grant.role:type_name -> stowage.v1.Role
 	1,  // 1: stowage.v1.Principal.grants:type_name -> stowage.v1.Grant
-	22, // 2: stowage.v1.Token.create_time:type_name -> google.protobuf.Timestamp
-	22, // 3: stowage.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
-	22, // 4: stowage.v1.Token.revoke_time:type_name -> google.protobuf.Timestamp
-	22, // 5: stowage.v1.Token.last_use_time:type_name -> google.protobuf.Timestamp
-	2,  // 6: stowage.v1.WhoAmIResponse.principal:type_name -> stowage.v1.Principal
-	0,  // 7: stowage.v1.CheckAccessRequest.role:type_name -> stowage.v1.Role
-	1,  // 8: stowage.v1.CreateTokenRequest.grants:type_name -> stowage.v1.Grant
-	23, // 9: stowage.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	3,  // 10: stowage.v1.CreateTokenResponse.token:type_name -> stowage.v1.Token
-	3,  // 11: stowage.v1.ListTokensResponse.tokens:type_name -> stowage.v1.Token
-	2,  // 12: stowage.v1.ListPrincipalsResponse.principals:type_name -> stowage.v1.Principal
-	0,  // 13: stowage.v1.SetGrantRequest.role:type_name -> stowage.v1.Role
-	4,  // 14: stowage.v1.AuthService.WhoAmI:input_type -> stowage.v1.WhoAmIRequest
-	6,  // 15: stowage.v1.AuthService.CheckAccess:input_type -> stowage.v1.CheckAccessRequest
-	8,  // 16: stowage.v1.AuthService.CreateToken:input_type -> stowage.v1.CreateTokenRequest
-	10, // 17: stowage.v1.AuthService.ListTokens:input_type -> stowage.v1.ListTokensRequest
-	12, // 18: stowage.v1.AuthService.RevokeToken:input_type -> stowage.v1.RevokeTokenRequest
-	14, // 19: stowage.v1.AuthService.ListPrincipals:input_type -> stowage.v1.ListPrincipalsRequest
-	16, // 20: stowage.v1.AuthService.SetPrincipalDisabled:input_type -> stowage.v1.SetPrincipalDisabledRequest
-	18, // 21: stowage.v1.AuthService.SetGrant:input_type -> stowage.v1.SetGrantRequest
-	20, // 22: stowage.v1.AuthService.RemoveGrant:input_type -> stowage.v1.RemoveGrantRequest
-	5,  // 23: stowage.v1.AuthService.WhoAmI:output_type -> stowage.v1.WhoAmIResponse
-	7,  // 24: stowage.v1.AuthService.CheckAccess:output_type -> stowage.v1.CheckAccessResponse
-	9,  // 25: stowage.v1.AuthService.CreateToken:output_type -> stowage.v1.CreateTokenResponse
-	11, // 26: stowage.v1.AuthService.ListTokens:output_type -> stowage.v1.ListTokensResponse
-	13, // 27: stowage.v1.AuthService.RevokeToken:output_type -> stowage.v1.RevokeTokenResponse
-	15, // 28: stowage.v1.AuthService.ListPrincipals:output_type -> stowage.v1.ListPrincipalsResponse
-	17, // 29: stowage.v1.AuthService.SetPrincipalDisabled:output_type -> stowage.v1.SetPrincipalDisabledResponse
-	19, // 30: stowage.v1.AuthService.SetGrant:output_type -> stowage.v1.SetGrantResponse
-	21, // 31: stowage.v1.AuthService.RemoveGrant:output_type -> stowage.v1.RemoveGrantResponse
-	23, // [23:32] is the sub-list for method output_type
-	14, // [14:23] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	24, // 2: stowage.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	24, // 3: stowage.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
+	24, // 4: stowage.v1.Token.revoke_time:type_name -> google.protobuf.Timestamp
+	24, // 5: stowage.v1.Token.last_use_time:type_name -> google.protobuf.Timestamp
+	1,  // 6: stowage.v1.Token.grants:type_name -> stowage.v1.Grant
+	2,  // 7: stowage.v1.WhoAmIResponse.principal:type_name -> stowage.v1.Principal
+	0,  // 8: stowage.v1.CheckAccessRequest.role:type_name -> stowage.v1.Role
+	1,  // 9: stowage.v1.CreateTokenRequest.grants:type_name -> stowage.v1.Grant
+	25, // 10: stowage.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	3,  // 11: stowage.v1.CreateTokenResponse.token:type_name -> stowage.v1.Token
+	25, // 12: stowage.v1.CreateClientTokenRequest.ttl:type_name -> google.protobuf.Duration
+	3,  // 13: stowage.v1.CreateClientTokenResponse.token:type_name -> stowage.v1.Token
+	3,  // 14: stowage.v1.ListTokensResponse.tokens:type_name -> stowage.v1.Token
+	2,  // 15: stowage.v1.ListPrincipalsResponse.principals:type_name -> stowage.v1.Principal
+	0,  // 16: stowage.v1.SetGrantRequest.role:type_name -> stowage.v1.Role
+	4,  // 17: stowage.v1.AuthService.WhoAmI:input_type -> stowage.v1.WhoAmIRequest
+	6,  // 18: stowage.v1.AuthService.CheckAccess:input_type -> stowage.v1.CheckAccessRequest
+	8,  // 19: stowage.v1.AuthService.CreateToken:input_type -> stowage.v1.CreateTokenRequest
+	10, // 20: stowage.v1.AuthService.CreateClientToken:input_type -> stowage.v1.CreateClientTokenRequest
+	12, // 21: stowage.v1.AuthService.ListTokens:input_type -> stowage.v1.ListTokensRequest
+	14, // 22: stowage.v1.AuthService.RevokeToken:input_type -> stowage.v1.RevokeTokenRequest
+	16, // 23: stowage.v1.AuthService.ListPrincipals:input_type -> stowage.v1.ListPrincipalsRequest
+	18, // 24: stowage.v1.AuthService.SetPrincipalDisabled:input_type -> stowage.v1.SetPrincipalDisabledRequest
+	20, // 25: stowage.v1.AuthService.SetGrant:input_type -> stowage.v1.SetGrantRequest
+	22, // 26: stowage.v1.AuthService.RemoveGrant:input_type -> stowage.v1.RemoveGrantRequest
+	5,  // 27: stowage.v1.AuthService.WhoAmI:output_type -> stowage.v1.WhoAmIResponse
+	7,  // 28: stowage.v1.AuthService.CheckAccess:output_type -> stowage.v1.CheckAccessResponse
+	9,  // 29: stowage.v1.AuthService.CreateToken:output_type -> stowage.v1.CreateTokenResponse
+	11, // 30: stowage.v1.AuthService.CreateClientToken:output_type -> stowage.v1.CreateClientTokenResponse
+	13, // 31: stowage.v1.AuthService.ListTokens:output_type -> stowage.v1.ListTokensResponse
+	15, // 32: stowage.v1.AuthService.RevokeToken:output_type -> stowage.v1.RevokeTokenResponse
+	17, // 33: stowage.v1.AuthService.ListPrincipals:output_type -> stowage.v1.ListPrincipalsResponse
+	19, // 34: stowage.v1.AuthService.SetPrincipalDisabled:output_type -> stowage.v1.SetPrincipalDisabledResponse
+	21, // 35: stowage.v1.AuthService.SetGrant:output_type -> stowage.v1.SetGrantResponse
+	23, // 36: stowage.v1.AuthService.RemoveGrant:output_type -> stowage.v1.RemoveGrantResponse
+	27, // [27:37] is the sub-list for method output_type
+	17, // [17:27] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_stowage_v1_auth_proto_init() }
@@ -1337,7 +1498,7 @@ func file_stowage_v1_auth_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stowage_v1_auth_proto_rawDesc), len(file_stowage_v1_auth_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

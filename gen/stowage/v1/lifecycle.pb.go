@@ -1617,7 +1617,9 @@ type GetRetentionResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Policy *RetentionPolicy       `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"`
 	// Unset when there are no rules.
-	NextRunTime   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=next_run_time,json=nextRunTime,proto3" json:"next_run_time,omitempty"`
+	NextRunTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=next_run_time,json=nextRunTime,proto3" json:"next_run_time,omitempty"`
+	// The repository's.
+	Revision      int64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1666,12 +1668,21 @@ func (x *GetRetentionResponse) GetNextRunTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *GetRetentionResponse) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 type SetRetentionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repository    string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
-	Policy        *RetentionPolicy       `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Policy     *RetentionPolicy       `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	// As in UpdateRepositoryRequest.
+	ExpectedRevision int64 `protobuf:"varint,3,opt,name=expected_revision,json=expectedRevision,proto3" json:"expected_revision,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *SetRetentionRequest) Reset() {
@@ -1716,6 +1727,13 @@ func (x *SetRetentionRequest) GetPolicy() *RetentionPolicy {
 		return x.Policy
 	}
 	return nil
+}
+
+func (x *SetRetentionRequest) GetExpectedRevision() int64 {
+	if x != nil {
+		return x.ExpectedRevision
+	}
+	return 0
 }
 
 type SetRetentionResponse struct {
@@ -2588,15 +2606,17 @@ const file_stowage_v1_lifecycle_proto_rawDesc = "" +
 	"\x13GetRetentionRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
-	"repository\"\x8b\x01\n" +
+	"repository\"\xa7\x01\n" +
 	"\x14GetRetentionResponse\x123\n" +
 	"\x06policy\x18\x01 \x01(\v2\x1b.stowage.v1.RetentionPolicyR\x06policy\x12>\n" +
-	"\rnext_run_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vnextRunTime\"j\n" +
+	"\rnext_run_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vnextRunTime\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x03R\brevision\"\x97\x01\n" +
 	"\x13SetRetentionRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x123\n" +
-	"\x06policy\x18\x02 \x01(\v2\x1b.stowage.v1.RetentionPolicyR\x06policy\"\x16\n" +
+	"\x06policy\x18\x02 \x01(\v2\x1b.stowage.v1.RetentionPolicyR\x06policy\x12+\n" +
+	"\x11expected_revision\x18\x03 \x01(\x03R\x10expectedRevision\"\x16\n" +
 	"\x14SetRetentionResponse\"n\n" +
 	"\x17PreviewRetentionRequest\x12\x1e\n" +
 	"\n" +

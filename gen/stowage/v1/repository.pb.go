@@ -148,8 +148,12 @@ type Repository struct {
 	Policy     *RepositoryPolicy      `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// These two are set for their kind, and only for an admin of the repository.
-	Remote        *RemoteSettings  `protobuf:"bytes,7,opt,name=remote,proto3" json:"remote,omitempty"`
-	Virtual       *VirtualSettings `protobuf:"bytes,8,opt,name=virtual,proto3" json:"virtual,omitempty"`
+	Remote  *RemoteSettings  `protobuf:"bytes,7,opt,name=remote,proto3" json:"remote,omitempty"`
+	Virtual *VirtualSettings `protobuf:"bytes,8,opt,name=virtual,proto3" json:"virtual,omitempty"`
+	// Changes with its settings and its retention policy. No two repositories share one.
+	Revision int64 `protobuf:"varint,9,opt,name=revision,proto3" json:"revision,omitempty"`
+	// It is remote, or has a remote member.
+	HasUpstream   bool `protobuf:"varint,10,opt,name=has_upstream,json=hasUpstream,proto3" json:"has_upstream,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -238,6 +242,20 @@ func (x *Repository) GetVirtual() *VirtualSettings {
 		return x.Virtual
 	}
 	return nil
+}
+
+func (x *Repository) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Repository) GetHasUpstream() bool {
+	if x != nil {
+		return x.HasUpstream
+	}
+	return false
 }
 
 // RemoteSettings say what a remote repository caches.
@@ -336,8 +354,10 @@ func (x *RemoteSettings) GetHasCredential() bool {
 type UpstreamCredential struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With one the secret is sent as a Basic password, and else as a Bearer token.
-	Username      string `protobuf:"bytes,1,opt,name=username,proto3" json:"username,omitempty"`
-	Secret        string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	Username string `protobuf:"bytes,1,opt,name=username,proto3" json:"username,omitempty"`
+	Secret   string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	// In an update: take the stored user name in place of `username`.
+	KeepUsername  bool `protobuf:"varint,3,opt,name=keep_username,json=keepUsername,proto3" json:"keep_username,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -384,6 +404,13 @@ func (x *UpstreamCredential) GetSecret() string {
 		return x.Secret
 	}
 	return ""
+}
+
+func (x *UpstreamCredential) GetKeepUsername() bool {
+	if x != nil {
+		return x.KeepUsername
+	}
+	return false
 }
 
 // VirtualSettings say what a virtual repository serves. It grants nothing: each
@@ -459,7 +486,8 @@ type Member struct {
 	// Patterns of the names that no other member serves or takes.
 	ReservedNames []string `protobuf:"bytes,4,rep,name=reserved_names,json=reservedNames,proto3" json:"reserved_names,omitempty"`
 	// It has been deleted. It serves nothing, and its names stay held for as long
-	// as it is listed.
+	// as it is listed. In an update, leave this unset to take a repository that has
+	// its name now, if there is one. That one then holds its names too.
 	Deleted       bool `protobuf:"varint,5,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -766,10 +794,12 @@ func (x *CreateRepositoryResponse) GetRepository() *Repository {
 }
 
 type GetRepositoryRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repository    string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	// Return its dependents too. Needs admin.
+	WithDependents bool `protobuf:"varint,2,opt,name=with_dependents,json=withDependents,proto3" json:"with_dependents,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *GetRepositoryRequest) Reset() {
@@ -809,16 +839,78 @@ func (x *GetRepositoryRequest) GetRepository() string {
 	return ""
 }
 
+func (x *GetRepositoryRequest) GetWithDependents() bool {
+	if x != nil {
+		return x.WithDependents
+	}
+	return false
+}
+
+// Dependents are the virtual repositories that have one as a member.
+type Dependents struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that the caller may read, by name.
+	Repositories  []string `protobuf:"bytes,1,rep,name=repositories,proto3" json:"repositories,omitempty"`
+	OthersCount   int64    `protobuf:"varint,2,opt,name=others_count,json=othersCount,proto3" json:"others_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Dependents) Reset() {
+	*x = Dependents{}
+	mi := &file_stowage_v1_repository_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Dependents) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Dependents) ProtoMessage() {}
+
+func (x *Dependents) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_repository_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Dependents.ProtoReflect.Descriptor instead.
+func (*Dependents) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Dependents) GetRepositories() []string {
+	if x != nil {
+		return x.Repositories
+	}
+	return nil
+}
+
+func (x *Dependents) GetOthersCount() int64 {
+	if x != nil {
+		return x.OthersCount
+	}
+	return 0
+}
+
 type GetRepositoryResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Repository    *Repository            `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Dependents    *Dependents            `protobuf:"bytes,2,opt,name=dependents,proto3" json:"dependents,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetRepositoryResponse) Reset() {
 	*x = GetRepositoryResponse{}
-	mi := &file_stowage_v1_repository_proto_msgTypes[9]
+	mi := &file_stowage_v1_repository_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +922,7 @@ func (x *GetRepositoryResponse) String() string {
 func (*GetRepositoryResponse) ProtoMessage() {}
 
 func (x *GetRepositoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_repository_proto_msgTypes[9]
+	mi := &file_stowage_v1_repository_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,12 +935,19 @@ func (x *GetRepositoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRepositoryResponse.ProtoReflect.Descriptor instead.
 func (*GetRepositoryResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{9}
+	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetRepositoryResponse) GetRepository() *Repository {
 	if x != nil {
 		return x.Repository
+	}
+	return nil
+}
+
+func (x *GetRepositoryResponse) GetDependents() *Dependents {
+	if x != nil {
+		return x.Dependents
 	}
 	return nil
 }
@@ -867,7 +966,7 @@ type ListRepositoriesRequest struct {
 
 func (x *ListRepositoriesRequest) Reset() {
 	*x = ListRepositoriesRequest{}
-	mi := &file_stowage_v1_repository_proto_msgTypes[10]
+	mi := &file_stowage_v1_repository_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +978,7 @@ func (x *ListRepositoriesRequest) String() string {
 func (*ListRepositoriesRequest) ProtoMessage() {}
 
 func (x *ListRepositoriesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_repository_proto_msgTypes[10]
+	mi := &file_stowage_v1_repository_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +991,7 @@ func (x *ListRepositoriesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRepositoriesRequest.ProtoReflect.Descriptor instead.
 func (*ListRepositoriesRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{10}
+	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListRepositoriesRequest) GetNamespace() string {
@@ -933,7 +1032,7 @@ type ListRepositoriesResponse struct {
 
 func (x *ListRepositoriesResponse) Reset() {
 	*x = ListRepositoriesResponse{}
-	mi := &file_stowage_v1_repository_proto_msgTypes[11]
+	mi := &file_stowage_v1_repository_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1044,7 @@ func (x *ListRepositoriesResponse) String() string {
 func (*ListRepositoriesResponse) ProtoMessage() {}
 
 func (x *ListRepositoriesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_repository_proto_msgTypes[11]
+	mi := &file_stowage_v1_repository_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1057,7 @@ func (x *ListRepositoriesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRepositoriesResponse.ProtoReflect.Descriptor instead.
 func (*ListRepositoriesResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{11}
+	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListRepositoriesResponse) GetRepositories() []*Repository {
@@ -985,14 +1084,16 @@ type UpdateRepositoryRequest struct {
 	Remote  *RemoteSettings  `protobuf:"bytes,4,opt,name=remote,proto3" json:"remote,omitempty"`
 	Virtual *VirtualSettings `protobuf:"bytes,5,opt,name=virtual,proto3" json:"virtual,omitempty"`
 	// An empty one removes it.
-	Credential    *UpstreamCredential `protobuf:"bytes,6,opt,name=credential,proto3" json:"credential,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Credential *UpstreamCredential `protobuf:"bytes,6,opt,name=credential,proto3" json:"credential,omitempty"`
+	// When not zero, the call is aborted unless the repository has this revision.
+	ExpectedRevision int64 `protobuf:"varint,7,opt,name=expected_revision,json=expectedRevision,proto3" json:"expected_revision,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *UpdateRepositoryRequest) Reset() {
 	*x = UpdateRepositoryRequest{}
-	mi := &file_stowage_v1_repository_proto_msgTypes[12]
+	mi := &file_stowage_v1_repository_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1105,7 @@ func (x *UpdateRepositoryRequest) String() string {
 func (*UpdateRepositoryRequest) ProtoMessage() {}
 
 func (x *UpdateRepositoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_repository_proto_msgTypes[12]
+	mi := &file_stowage_v1_repository_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1118,7 @@ func (x *UpdateRepositoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRepositoryRequest.ProtoReflect.Descriptor instead.
 func (*UpdateRepositoryRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{12}
+	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UpdateRepositoryRequest) GetRepository() string {
@@ -1062,16 +1163,25 @@ func (x *UpdateRepositoryRequest) GetCredential() *UpstreamCredential {
 	return nil
 }
 
+func (x *UpdateRepositoryRequest) GetExpectedRevision() int64 {
+	if x != nil {
+		return x.ExpectedRevision
+	}
+	return 0
+}
+
 type UpdateRepositoryResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repository    *Repository            `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository *Repository            `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	// The upstream's scheme, host or port has changed, and no credential was given for it.
+	CredentialDropped bool `protobuf:"varint,2,opt,name=credential_dropped,json=credentialDropped,proto3" json:"credential_dropped,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *UpdateRepositoryResponse) Reset() {
 	*x = UpdateRepositoryResponse{}
-	mi := &file_stowage_v1_repository_proto_msgTypes[13]
+	mi := &file_stowage_v1_repository_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1193,7 @@ func (x *UpdateRepositoryResponse) String() string {
 func (*UpdateRepositoryResponse) ProtoMessage() {}
 
 func (x *UpdateRepositoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_repository_proto_msgTypes[13]
+	mi := &file_stowage_v1_repository_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1206,7 @@ func (x *UpdateRepositoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRepositoryResponse.ProtoReflect.Descriptor instead.
 func (*UpdateRepositoryResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{13}
+	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpdateRepositoryResponse) GetRepository() *Repository {
@@ -1104,6 +1214,13 @@ func (x *UpdateRepositoryResponse) GetRepository() *Repository {
 		return x.Repository
 	}
 	return nil
+}
+
+func (x *UpdateRepositoryResponse) GetCredentialDropped() bool {
+	if x != nil {
+		return x.CredentialDropped
+	}
+	return false
 }
 
 type DeleteRepositoryRequest struct {
@@ -1117,7 +1234,7 @@ type DeleteRepositoryRequest struct {
 
 func (x *DeleteRepositoryRequest) Reset() {
 	*x = DeleteRepositoryRequest{}
-	mi := &file_stowage_v1_repository_proto_msgTypes[14]
+	mi := &file_stowage_v1_repository_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1246,7 @@ func (x *DeleteRepositoryRequest) String() string {
 func (*DeleteRepositoryRequest) ProtoMessage() {}
 
 func (x *DeleteRepositoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_repository_proto_msgTypes[14]
+	mi := &file_stowage_v1_repository_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1259,7 @@ func (x *DeleteRepositoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRepositoryRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRepositoryRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{14}
+	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteRepositoryRequest) GetRepository() string {
@@ -1162,13 +1279,15 @@ func (x *DeleteRepositoryRequest) GetDestructive() bool {
 type DeleteRepositoryResponse struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	DeletedVersions int64                  `protobuf:"varint,1,opt,name=deleted_versions,json=deletedVersions,proto3" json:"deleted_versions,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// They go on without it.
+	Dependents    *Dependents `protobuf:"bytes,2,opt,name=dependents,proto3" json:"dependents,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteRepositoryResponse) Reset() {
 	*x = DeleteRepositoryResponse{}
-	mi := &file_stowage_v1_repository_proto_msgTypes[15]
+	mi := &file_stowage_v1_repository_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1299,7 @@ func (x *DeleteRepositoryResponse) String() string {
 func (*DeleteRepositoryResponse) ProtoMessage() {}
 
 func (x *DeleteRepositoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_repository_proto_msgTypes[15]
+	mi := &file_stowage_v1_repository_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1312,7 @@ func (x *DeleteRepositoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRepositoryResponse.ProtoReflect.Descriptor instead.
 func (*DeleteRepositoryResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{15}
+	return file_stowage_v1_repository_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeleteRepositoryResponse) GetDeletedVersions() int64 {
@@ -1201,6 +1320,13 @@ func (x *DeleteRepositoryResponse) GetDeletedVersions() int64 {
 		return x.DeletedVersions
 	}
 	return 0
+}
+
+func (x *DeleteRepositoryResponse) GetDependents() *Dependents {
+	if x != nil {
+		return x.Dependents
+	}
+	return nil
 }
 
 var file_stowage_v1_repository_proto_extTypes = []protoimpl.ExtensionInfo{
@@ -1299,7 +1425,7 @@ var File_stowage_v1_repository_proto protoreflect.FileDescriptor
 const file_stowage_v1_repository_proto_rawDesc = "" +
 	"\n" +
 	"\x1bstowage/v1/repository.proto\x12\n" +
-	"stowage.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf2\x02\n" +
+	"stowage.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb1\x03\n" +
 	"\n" +
 	"Repository\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
@@ -1310,17 +1436,21 @@ const file_stowage_v1_repository_proto_rawDesc = "" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x122\n" +
 	"\x06remote\x18\a \x01(\v2\x1a.stowage.v1.RemoteSettingsR\x06remote\x125\n" +
-	"\avirtual\x18\b \x01(\v2\x1b.stowage.v1.VirtualSettingsR\avirtual\"\x94\x02\n" +
+	"\avirtual\x18\b \x01(\v2\x1b.stowage.v1.VirtualSettingsR\avirtual\x12\x1a\n" +
+	"\brevision\x18\t \x01(\x03R\brevision\x12!\n" +
+	"\fhas_upstream\x18\n" +
+	" \x01(\bR\vhasUpstream\"\x94\x02\n" +
 	"\x0eRemoteSettings\x12!\n" +
 	"\fupstream_url\x18\x01 \x01(\tR\vupstreamUrl\x12<\n" +
 	"\fmetadata_ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vmetadataTtl\x122\n" +
 	"\amin_age\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06minAge\x12,\n" +
 	"\x12min_age_exceptions\x18\x04 \x03(\tR\x10minAgeExceptions\x12\x18\n" +
 	"\aoffline\x18\x05 \x01(\bR\aoffline\x12%\n" +
-	"\x0ehas_credential\x18\x06 \x01(\bR\rhasCredential\"H\n" +
+	"\x0ehas_credential\x18\x06 \x01(\bR\rhasCredential\"m\n" +
 	"\x12UpstreamCredential\x12\x1a\n" +
 	"\busername\x18\x01 \x01(\tR\busername\x12\x16\n" +
-	"\x06secret\x18\x02 \x01(\tR\x06secret\"b\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\x12#\n" +
+	"\rkeep_username\x18\x03 \x01(\bR\fkeepUsername\"b\n" +
 	"\x0fVirtualSettings\x12,\n" +
 	"\amembers\x18\x01 \x03(\v2\x12.stowage.v1.MemberR\amembers\x12!\n" +
 	"\fmerged_names\x18\x02 \x03(\tR\vmergedNames\"\xac\x01\n" +
@@ -1354,15 +1484,23 @@ const file_stowage_v1_repository_proto_rawDesc = "" +
 	"\x18CreateRepositoryResponse\x126\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\v2\x16.stowage.v1.RepositoryR\n" +
-	"repository\"6\n" +
+	"repository\"_\n" +
 	"\x14GetRepositoryRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
-	"repository\"O\n" +
+	"repository\x12'\n" +
+	"\x0fwith_dependents\x18\x02 \x01(\bR\x0ewithDependents\"S\n" +
+	"\n" +
+	"Dependents\x12\"\n" +
+	"\frepositories\x18\x01 \x03(\tR\frepositories\x12!\n" +
+	"\fothers_count\x18\x02 \x01(\x03R\vothersCount\"\x87\x01\n" +
 	"\x15GetRepositoryResponse\x126\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\v2\x16.stowage.v1.RepositoryR\n" +
-	"repository\"\x9f\x01\n" +
+	"repository\x126\n" +
+	"\n" +
+	"dependents\x18\x02 \x01(\v2\x16.stowage.v1.DependentsR\n" +
+	"dependents\"\x9f\x01\n" +
 	"\x17ListRepositoriesRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12*\n" +
 	"\x06format\x18\x02 \x01(\x0e2\x12.stowage.v1.FormatR\x06format\x12\x1b\n" +
@@ -1371,7 +1509,7 @@ const file_stowage_v1_repository_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"~\n" +
 	"\x18ListRepositoriesResponse\x12:\n" +
 	"\frepositories\x18\x01 \x03(\v2\x16.stowage.v1.RepositoryR\frepositories\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc2\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xef\x02\n" +
 	"\x17UpdateRepositoryRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -1382,19 +1520,24 @@ const file_stowage_v1_repository_proto_rawDesc = "" +
 	"\avirtual\x18\x05 \x01(\v2\x1b.stowage.v1.VirtualSettingsR\avirtual\x12>\n" +
 	"\n" +
 	"credential\x18\x06 \x01(\v2\x1e.stowage.v1.UpstreamCredentialR\n" +
-	"credentialB\t\n" +
-	"\a_public\"R\n" +
+	"credential\x12+\n" +
+	"\x11expected_revision\x18\a \x01(\x03R\x10expectedRevisionB\t\n" +
+	"\a_public\"\x81\x01\n" +
 	"\x18UpdateRepositoryResponse\x126\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\v2\x16.stowage.v1.RepositoryR\n" +
-	"repository\"[\n" +
+	"repository\x12-\n" +
+	"\x12credential_dropped\x18\x02 \x01(\bR\x11credentialDropped\"[\n" +
 	"\x17DeleteRepositoryRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12 \n" +
-	"\vdestructive\x18\x02 \x01(\bR\vdestructive\"E\n" +
+	"\vdestructive\x18\x02 \x01(\bR\vdestructive\"}\n" +
 	"\x18DeleteRepositoryResponse\x12)\n" +
-	"\x10deleted_versions\x18\x01 \x01(\x03R\x0fdeletedVersions*\xb6\x01\n" +
+	"\x10deleted_versions\x18\x01 \x01(\x03R\x0fdeletedVersions\x126\n" +
+	"\n" +
+	"dependents\x18\x02 \x01(\v2\x16.stowage.v1.DependentsR\n" +
+	"dependents*\xb6\x01\n" +
 	"\x06Format\x12\x16\n" +
 	"\x12FORMAT_UNSPECIFIED\x10\x00\x12*\n" +
 	"\n" +
@@ -1439,7 +1582,7 @@ func file_stowage_v1_repository_proto_rawDescGZIP() []byte {
 }
 
 var file_stowage_v1_repository_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_stowage_v1_repository_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_stowage_v1_repository_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_stowage_v1_repository_proto_goTypes = []any{
 	(Format)(0),                           // 0: stowage.v1.Format
 	(RepositoryKind)(0),                   // 1: stowage.v1.RepositoryKind
@@ -1452,26 +1595,27 @@ var file_stowage_v1_repository_proto_goTypes = []any{
 	(*CreateRepositoryRequest)(nil),       // 8: stowage.v1.CreateRepositoryRequest
 	(*CreateRepositoryResponse)(nil),      // 9: stowage.v1.CreateRepositoryResponse
 	(*GetRepositoryRequest)(nil),          // 10: stowage.v1.GetRepositoryRequest
-	(*GetRepositoryResponse)(nil),         // 11: stowage.v1.GetRepositoryResponse
-	(*ListRepositoriesRequest)(nil),       // 12: stowage.v1.ListRepositoriesRequest
-	(*ListRepositoriesResponse)(nil),      // 13: stowage.v1.ListRepositoriesResponse
-	(*UpdateRepositoryRequest)(nil),       // 14: stowage.v1.UpdateRepositoryRequest
-	(*UpdateRepositoryResponse)(nil),      // 15: stowage.v1.UpdateRepositoryResponse
-	(*DeleteRepositoryRequest)(nil),       // 16: stowage.v1.DeleteRepositoryRequest
-	(*DeleteRepositoryResponse)(nil),      // 17: stowage.v1.DeleteRepositoryResponse
-	(*timestamppb.Timestamp)(nil),         // 18: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),           // 19: google.protobuf.Duration
-	(*descriptorpb.EnumValueOptions)(nil), // 20: google.protobuf.EnumValueOptions
+	(*Dependents)(nil),                    // 11: stowage.v1.Dependents
+	(*GetRepositoryResponse)(nil),         // 12: stowage.v1.GetRepositoryResponse
+	(*ListRepositoriesRequest)(nil),       // 13: stowage.v1.ListRepositoriesRequest
+	(*ListRepositoriesResponse)(nil),      // 14: stowage.v1.ListRepositoriesResponse
+	(*UpdateRepositoryRequest)(nil),       // 15: stowage.v1.UpdateRepositoryRequest
+	(*UpdateRepositoryResponse)(nil),      // 16: stowage.v1.UpdateRepositoryResponse
+	(*DeleteRepositoryRequest)(nil),       // 17: stowage.v1.DeleteRepositoryRequest
+	(*DeleteRepositoryResponse)(nil),      // 18: stowage.v1.DeleteRepositoryResponse
+	(*timestamppb.Timestamp)(nil),         // 19: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),           // 20: google.protobuf.Duration
+	(*descriptorpb.EnumValueOptions)(nil), // 21: google.protobuf.EnumValueOptions
 }
 var file_stowage_v1_repository_proto_depIdxs = []int32{
 	0,  // 0: stowage.v1.Repository.format:type_name -> stowage.v1.Format
 	1,  // 1: stowage.v1.Repository.kind:type_name -> stowage.v1.RepositoryKind
 	7,  // 2: stowage.v1.Repository.policy:type_name -> stowage.v1.RepositoryPolicy
-	18, // 3: stowage.v1.Repository.create_time:type_name -> google.protobuf.Timestamp
+	19, // 3: stowage.v1.Repository.create_time:type_name -> google.protobuf.Timestamp
 	3,  // 4: stowage.v1.Repository.remote:type_name -> stowage.v1.RemoteSettings
 	5,  // 5: stowage.v1.Repository.virtual:type_name -> stowage.v1.VirtualSettings
-	19, // 6: stowage.v1.RemoteSettings.metadata_ttl:type_name -> google.protobuf.Duration
-	19, // 7: stowage.v1.RemoteSettings.min_age:type_name -> google.protobuf.Duration
+	20, // 6: stowage.v1.RemoteSettings.metadata_ttl:type_name -> google.protobuf.Duration
+	20, // 7: stowage.v1.RemoteSettings.min_age:type_name -> google.protobuf.Duration
 	6,  // 8: stowage.v1.VirtualSettings.members:type_name -> stowage.v1.Member
 	0,  // 9: stowage.v1.CreateRepositoryRequest.format:type_name -> stowage.v1.Format
 	1,  // 10: stowage.v1.CreateRepositoryRequest.kind:type_name -> stowage.v1.RepositoryKind
@@ -1481,36 +1625,38 @@ var file_stowage_v1_repository_proto_depIdxs = []int32{
 	4,  // 14: stowage.v1.CreateRepositoryRequest.credential:type_name -> stowage.v1.UpstreamCredential
 	2,  // 15: stowage.v1.CreateRepositoryResponse.repository:type_name -> stowage.v1.Repository
 	2,  // 16: stowage.v1.GetRepositoryResponse.repository:type_name -> stowage.v1.Repository
-	0,  // 17: stowage.v1.ListRepositoriesRequest.format:type_name -> stowage.v1.Format
-	2,  // 18: stowage.v1.ListRepositoriesResponse.repositories:type_name -> stowage.v1.Repository
-	7,  // 19: stowage.v1.UpdateRepositoryRequest.policy:type_name -> stowage.v1.RepositoryPolicy
-	3,  // 20: stowage.v1.UpdateRepositoryRequest.remote:type_name -> stowage.v1.RemoteSettings
-	5,  // 21: stowage.v1.UpdateRepositoryRequest.virtual:type_name -> stowage.v1.VirtualSettings
-	4,  // 22: stowage.v1.UpdateRepositoryRequest.credential:type_name -> stowage.v1.UpstreamCredential
-	2,  // 23: stowage.v1.UpdateRepositoryResponse.repository:type_name -> stowage.v1.Repository
-	20, // 24: stowage.v1.default_policy:extendee -> google.protobuf.EnumValueOptions
-	20, // 25: stowage.v1.fixed_root:extendee -> google.protobuf.EnumValueOptions
-	20, // 26: stowage.v1.probe_path:extendee -> google.protobuf.EnumValueOptions
-	20, // 27: stowage.v1.tags_expire:extendee -> google.protobuf.EnumValueOptions
-	20, // 28: stowage.v1.single_index:extendee -> google.protobuf.EnumValueOptions
-	20, // 29: stowage.v1.checksums_follow:extendee -> google.protobuf.EnumValueOptions
-	20, // 30: stowage.v1.version_in_path:extendee -> google.protobuf.EnumValueOptions
-	7,  // 31: stowage.v1.default_policy:type_name -> stowage.v1.RepositoryPolicy
-	8,  // 32: stowage.v1.RepositoryService.CreateRepository:input_type -> stowage.v1.CreateRepositoryRequest
-	10, // 33: stowage.v1.RepositoryService.GetRepository:input_type -> stowage.v1.GetRepositoryRequest
-	12, // 34: stowage.v1.RepositoryService.ListRepositories:input_type -> stowage.v1.ListRepositoriesRequest
-	14, // 35: stowage.v1.RepositoryService.UpdateRepository:input_type -> stowage.v1.UpdateRepositoryRequest
-	16, // 36: stowage.v1.RepositoryService.DeleteRepository:input_type -> stowage.v1.DeleteRepositoryRequest
-	9,  // 37: stowage.v1.RepositoryService.CreateRepository:output_type -> stowage.v1.CreateRepositoryResponse
-	11, // 38: stowage.v1.RepositoryService.GetRepository:output_type -> stowage.v1.GetRepositoryResponse
-	13, // 39: stowage.v1.RepositoryService.ListRepositories:output_type -> stowage.v1.ListRepositoriesResponse
-	15, // 40: stowage.v1.RepositoryService.UpdateRepository:output_type -> stowage.v1.UpdateRepositoryResponse
-	17, // 41: stowage.v1.RepositoryService.DeleteRepository:output_type -> stowage.v1.DeleteRepositoryResponse
-	37, // [37:42] is the sub-list for method output_type
-	32, // [32:37] is the sub-list for method input_type
-	31, // [31:32] is the sub-list for extension type_name
-	24, // [24:31] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	11, // 17: stowage.v1.GetRepositoryResponse.dependents:type_name -> stowage.v1.Dependents
+	0,  // 18: stowage.v1.ListRepositoriesRequest.format:type_name -> stowage.v1.Format
+	2,  // 19: stowage.v1.ListRepositoriesResponse.repositories:type_name -> stowage.v1.Repository
+	7,  // 20: stowage.v1.UpdateRepositoryRequest.policy:type_name -> stowage.v1.RepositoryPolicy
+	3,  // 21: stowage.v1.UpdateRepositoryRequest.remote:type_name -> stowage.v1.RemoteSettings
+	5,  // 22: stowage.v1.UpdateRepositoryRequest.virtual:type_name -> stowage.v1.VirtualSettings
+	4,  // 23: stowage.v1.UpdateRepositoryRequest.credential:type_name -> stowage.v1.UpstreamCredential
+	2,  // 24: stowage.v1.UpdateRepositoryResponse.repository:type_name -> stowage.v1.Repository
+	11, // 25: stowage.v1.DeleteRepositoryResponse.dependents:type_name -> stowage.v1.Dependents
+	21, // 26: stowage.v1.default_policy:extendee -> google.protobuf.EnumValueOptions
+	21, // 27: stowage.v1.fixed_root:extendee -> google.protobuf.EnumValueOptions
+	21, // 28: stowage.v1.probe_path:extendee -> google.protobuf.EnumValueOptions
+	21, // 29: stowage.v1.tags_expire:extendee -> google.protobuf.EnumValueOptions
+	21, // 30: stowage.v1.single_index:extendee -> google.protobuf.EnumValueOptions
+	21, // 31: stowage.v1.checksums_follow:extendee -> google.protobuf.EnumValueOptions
+	21, // 32: stowage.v1.version_in_path:extendee -> google.protobuf.EnumValueOptions
+	7,  // 33: stowage.v1.default_policy:type_name -> stowage.v1.RepositoryPolicy
+	8,  // 34: stowage.v1.RepositoryService.CreateRepository:input_type -> stowage.v1.CreateRepositoryRequest
+	10, // 35: stowage.v1.RepositoryService.GetRepository:input_type -> stowage.v1.GetRepositoryRequest
+	13, // 36: stowage.v1.RepositoryService.ListRepositories:input_type -> stowage.v1.ListRepositoriesRequest
+	15, // 37: stowage.v1.RepositoryService.UpdateRepository:input_type -> stowage.v1.UpdateRepositoryRequest
+	17, // 38: stowage.v1.RepositoryService.DeleteRepository:input_type -> stowage.v1.DeleteRepositoryRequest
+	9,  // 39: stowage.v1.RepositoryService.CreateRepository:output_type -> stowage.v1.CreateRepositoryResponse
+	12, // 40: stowage.v1.RepositoryService.GetRepository:output_type -> stowage.v1.GetRepositoryResponse
+	14, // 41: stowage.v1.RepositoryService.ListRepositories:output_type -> stowage.v1.ListRepositoriesResponse
+	16, // 42: stowage.v1.RepositoryService.UpdateRepository:output_type -> stowage.v1.UpdateRepositoryResponse
+	18, // 43: stowage.v1.RepositoryService.DeleteRepository:output_type -> stowage.v1.DeleteRepositoryResponse
+	39, // [39:44] is the sub-list for method output_type
+	34, // [34:39] is the sub-list for method input_type
+	33, // [33:34] is the sub-list for extension type_name
+	26, // [26:33] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_stowage_v1_repository_proto_init() }
@@ -1518,14 +1664,14 @@ func file_stowage_v1_repository_proto_init() {
 	if File_stowage_v1_repository_proto != nil {
 		return
 	}
-	file_stowage_v1_repository_proto_msgTypes[12].OneofWrappers = []any{}
+	file_stowage_v1_repository_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stowage_v1_repository_proto_rawDesc), len(file_stowage_v1_repository_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 7,
 			NumServices:   1,
 		},

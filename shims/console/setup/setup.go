@@ -26,6 +26,8 @@ type Tool struct {
 	Format      v1.Format
 	// NeedsToken says that the configuration is only about the credential.
 	NeedsToken bool
+	// OnlyReads says that the tool never publishes.
+	OnlyReads bool
 }
 
 // Tools has the most usual of each format first.
@@ -35,8 +37,8 @@ var Tools = []Tool{
 	{Name: "maven", Title: "Maven", Format: v1.Format_FORMAT_MAVEN},
 	{Name: "gradle", Title: "Gradle", Format: v1.Format_FORMAT_MAVEN},
 	{Name: "docker", Title: "Docker", Format: v1.Format_FORMAT_OCI},
-	{Name: "containerd", Title: "containerd", Format: v1.Format_FORMAT_OCI},
-	{Name: "kubernetes", Title: "Kubernetes", Format: v1.Format_FORMAT_OCI, NeedsToken: true},
+	{Name: "containerd", Title: "containerd", Format: v1.Format_FORMAT_OCI, OnlyReads: true},
+	{Name: "kubernetes", Title: "Kubernetes", Format: v1.Format_FORMAT_OCI, NeedsToken: true, OnlyReads: true},
 	{Name: "curl", Title: "curl", Format: v1.Format_FORMAT_GENERIC},
 }
 
@@ -74,6 +76,8 @@ type Target struct {
 	Port      string `json:"-"`
 	PlainHTTP bool   `json:"-"`
 	Loopback  bool   `json:"-"`
+	// Mirror says that the repository stands in for the public ones, so that a client must not ask those.
+	Mirror bool `json:"-"`
 }
 
 // NewTarget takes the registry's URL with no trailing slash.
@@ -84,7 +88,7 @@ func NewTarget(registry string, repository *v1.Repository) (Target, error) {
 	}
 	return Target{
 		Repository: repository.GetName(), URL: registry + routes[repository.GetFormat()] + repository.GetName() + "/",
-		Host: base.Host, Port: cmp.Or(base.Port(), "80"), PlainHTTP: base.Scheme == "http",
+		Host: base.Host, Port: cmp.Or(base.Port(), "80"), PlainHTTP: base.Scheme == "http", Mirror: repository.GetHasUpstream(),
 		Loopback: base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback(),
 	}, nil
 }

@@ -30,6 +30,9 @@ const (
 	AuthServiceCheckAccessProcedure = "/stowage.v1.AuthService/CheckAccess"
 	// AuthServiceCreateTokenProcedure is the procedure name of the AuthService's CreateToken RPC.
 	AuthServiceCreateTokenProcedure = "/stowage.v1.AuthService/CreateToken"
+	// AuthServiceCreateClientTokenProcedure is the procedure name of the AuthService's
+	// CreateClientToken RPC.
+	AuthServiceCreateClientTokenProcedure = "/stowage.v1.AuthService/CreateClientToken"
 	// AuthServiceListTokensProcedure is the procedure name of the AuthService's ListTokens RPC.
 	AuthServiceListTokensProcedure = "/stowage.v1.AuthService/ListTokens"
 	// AuthServiceRevokeTokenProcedure is the procedure name of the AuthService's RevokeToken RPC.
@@ -67,6 +70,13 @@ var (
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_stowage_v1_auth_proto.Services().ByName("AuthService").Methods().ByName("CreateToken"),
 			Procedure:  AuthServiceCreateTokenProcedure,
+		}
+	})
+	authServiceCreateClientTokenSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_stowage_v1_auth_proto.Services().ByName("AuthService").Methods().ByName("CreateClientToken"),
+			Procedure:  AuthServiceCreateClientTokenProcedure,
 		}
 	})
 	authServiceListTokensSpec = sync.OnceValue(func() connect.Spec {
@@ -121,7 +131,7 @@ var (
 
 // AuthServiceClient is a client for the stowage.v1.AuthService service.
 type AuthServiceClient interface {
-	// Returns the caller. Needs a token.
+	// Returns the caller, with what its token may do. Needs a token.
 	WhoAmI(context.Context, *v1.WhoAmIRequest) (*v1.WhoAmIResponse, error)
 	// Succeeds if the caller has a role on a repository, and otherwise fails as a
 	// call that needs the role would. Use it before reading a large request.
@@ -129,8 +139,14 @@ type AuthServiceClient interface {
 	// Creates a token, and its principal if that is new. Needs admin on the
 	// instance.
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
+	// Creates a scoped token of the caller for a client of one repository. It can
+	// read that and its present members, and publish where publishes go, as far as
+	// the caller can. Unless the caller is an admin of the instance, it ends when the
+	// caller's token does. Needs a token that can read the repository.
+	CreateClientToken(context.Context, *v1.CreateClientTokenRequest) (*v1.CreateClientTokenResponse, error)
 	// Lists tokens, oldest first: all for an admin of the instance, and the
-	// caller's own for anyone else.
+	// caller's own for anyone else. A scoped token's own are itself and those that
+	// it has created.
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
 	// Revokes a token for good. Needs admin on the instance, unless the token is
 	// the caller's own.
@@ -140,9 +156,11 @@ type AuthServiceClient interface {
 	// Stops or restarts all tokens of a principal. Needs admin on the instance.
 	SetPrincipalDisabled(context.Context, *v1.SetPrincipalDisabledRequest) (*v1.SetPrincipalDisabledResponse, error)
 	// Gives a principal a role on a scope, in place of the one it had there.
-	// Needs admin on that scope.
+	// If that is lower, its scoped tokens keep no more there than it has. Needs admin
+	// on that scope.
 	SetGrant(context.Context, *v1.SetGrantRequest) (*v1.SetGrantResponse, error)
-	// Takes away a principal's role on a scope. Needs admin on that scope.
+	// Takes away the role on a scope from a principal and from its scoped tokens.
+	// Inside that scope, they keep no more than it still has. Needs admin on the scope.
 	RemoveGrant(context.Context, *v1.RemoveGrantRequest) (*v1.RemoveGrantResponse, error)
 }
 
@@ -154,7 +172,7 @@ func NewAuthServiceClient(client *connect.Client) AuthServiceClient {
 
 // AuthServiceHandler is an implementation of the stowage.v1.AuthService service.
 type AuthServiceHandler interface {
-	// Returns the caller. Needs a token.
+	// Returns the caller, with what its token may do. Needs a token.
 	WhoAmI(context.Context, *v1.WhoAmIRequest) (*v1.WhoAmIResponse, error)
 	// Succeeds if the caller has a role on a repository, and otherwise fails as a
 	// call that needs the role would. Use it before reading a large request.
@@ -162,8 +180,14 @@ type AuthServiceHandler interface {
 	// Creates a token, and its principal if that is new. Needs admin on the
 	// instance.
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
+	// Creates a scoped token of the caller for a client of one repository. It can
+	// read that and its present members, and publish where publishes go, as far as
+	// the caller can. Unless the caller is an admin of the instance, it ends when the
+	// caller's token does. Needs a token that can read the repository.
+	CreateClientToken(context.Context, *v1.CreateClientTokenRequest) (*v1.CreateClientTokenResponse, error)
 	// Lists tokens, oldest first: all for an admin of the instance, and the
-	// caller's own for anyone else.
+	// caller's own for anyone else. A scoped token's own are itself and those that
+	// it has created.
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
 	// Revokes a token for good. Needs admin on the instance, unless the token is
 	// the caller's own.
@@ -173,9 +197,11 @@ type AuthServiceHandler interface {
 	// Stops or restarts all tokens of a principal. Needs admin on the instance.
 	SetPrincipalDisabled(context.Context, *v1.SetPrincipalDisabledRequest) (*v1.SetPrincipalDisabledResponse, error)
 	// Gives a principal a role on a scope, in place of the one it had there.
-	// Needs admin on that scope.
+	// If that is lower, its scoped tokens keep no more there than it has. Needs admin
+	// on that scope.
 	SetGrant(context.Context, *v1.SetGrantRequest) (*v1.SetGrantResponse, error)
-	// Takes away a principal's role on a scope. Needs admin on that scope.
+	// Takes away the role on a scope from a principal and from its scoped tokens.
+	// Inside that scope, they keep no more than it still has. Needs admin on the scope.
 	RemoveGrant(context.Context, *v1.RemoveGrantRequest) (*v1.RemoveGrantResponse, error)
 }
 
@@ -186,6 +212,7 @@ func RegisterAuthServiceHandler(server *connect.Server, svc AuthServiceHandler) 
 		connect.Method{Spec: authServiceWhoAmISpec(), Handler: adapter.whoAmI},
 		connect.Method{Spec: authServiceCheckAccessSpec(), Handler: adapter.checkAccess},
 		connect.Method{Spec: authServiceCreateTokenSpec(), Handler: adapter.createToken},
+		connect.Method{Spec: authServiceCreateClientTokenSpec(), Handler: adapter.createClientToken},
 		connect.Method{Spec: authServiceListTokensSpec(), Handler: adapter.listTokens},
 		connect.Method{Spec: authServiceRevokeTokenSpec(), Handler: adapter.revokeToken},
 		connect.Method{Spec: authServiceListPrincipalsSpec(), Handler: adapter.listPrincipals},
@@ -208,6 +235,10 @@ func (UnimplementedAuthServiceHandler) CheckAccess(context.Context, *v1.CheckAcc
 
 func (UnimplementedAuthServiceHandler) CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.CreateToken is not implemented")
+}
+
+func (UnimplementedAuthServiceHandler) CreateClientToken(context.Context, *v1.CreateClientTokenRequest) (*v1.CreateClientTokenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.CreateClientToken is not implemented")
 }
 
 func (UnimplementedAuthServiceHandler) ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error) {
@@ -257,6 +288,14 @@ func (c *authServiceClient) CheckAccess(ctx context.Context, req *v1.CheckAccess
 func (c *authServiceClient) CreateToken(ctx context.Context, req *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
 	var res v1.CreateTokenResponse
 	if err := c.client.CallUnary(ctx, authServiceCreateTokenSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *authServiceClient) CreateClientToken(ctx context.Context, req *v1.CreateClientTokenRequest) (*v1.CreateClientTokenResponse, error) {
+	var res v1.CreateClientTokenResponse
+	if err := c.client.CallUnary(ctx, authServiceCreateClientTokenSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -342,6 +381,18 @@ func (h authServiceHandler) createToken(ctx context.Context, _ connect.Spec, str
 		return err
 	}
 	res, err := h.svc.CreateToken(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h authServiceHandler) createClientToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CreateClientTokenRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CreateClientToken(ctx, &req)
 	if err != nil {
 		return err
 	}

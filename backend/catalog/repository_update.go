@@ -1,0 +1,104 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/stowage-registry/stowage/backend/audit"
+	"github.com/stowage-registry/stowage/backend/db"
+	"github.com/stowage-registry/stowage/backend/db/query"
+	"github.com/stowage-registry/stowage/backend/fault"
+)
+
+// RepositoryUpdate changes what is not nil.
+type RepositoryUpdate struct {
+	// ExpectedRevision is zero for any.
+	ExpectedRevision int64
+	Public           *bool
+	Policy           *Policy
+	// Remote makes the new settings from those under the lock.
+	Remote  func(current *Remote) (*Remote, error)
+	Virtual *Virtual
+}
+
+// UpdateRepository applies an update that fits the repository's kind.
+func (c *Catalog) UpdateRepository(ctx context.Context, repo *Repository, update RepositoryUpdate) (updated *Repository, err error) {
+	err = c.reviseRepository(ctx, repo, update.ExpectedRevision, func(tx *db.Tx, current *Repository) error {
+		public, policy := cmp.Or(update.Public, &current.Public), cmp.Or(update.Policy, &current.Policy)
+		row, err := tx.UpdateRepository(ctx, query.UpdateRepositoryParams{
+			ID: repo.ID, Public: *public,
+			MutableVersions: policy.MutableVersions, AllowedVersions: policy.AllowedVersions, DeniedVersions: policy.DeniedVersions,
+			ImmutableTags: policy.ImmutableTags, RequiredTag: policy.RequiredTag,
+		})
+		if err != nil {
+			return err
+		}
+		updated, err = detailed(ctx, tx.Queries, repo.Name.Namespace, row)
+		switch {
+		case err != nil:
+		case update.Remote != nil:
+			updated.Remote, err = update.Remote(updated.Remote)
+		case update.Virtual != nil:
+			err = passOnHeldNames(ctx, tx, updated.Virtual, update.Virtual)
+			updated.Virtual = update.Virtual
+		}
+		if err != nil {
+			return err
+		}
+		if err := updated.saveSettings(ctx, tx); err != nil {
+			return err
+		}
+		return c.audit(ctx, tx, audit.RepositoryUpdate, repo.Name, updated.settings())
+	})
+	return updated, err
+}
+
+// reviseRepository is changeRepository for settings that callers read, edit and write back.
+func (c *Catalog) reviseRepository(ctx context.Context, repo *Repository, expected int64, work func(*db.Tx, *Repository) error) error {
+	return c.changeRepository(ctx, repo, func(tx *db.Tx, current *Repository) error {
+		if err := current.ExpectRevision(expected); err != nil {
+			return err
+		}
+		if err := tx.RaiseRepositoryRevision(ctx, repo.ID); err != nil {
+			return err
+		}
+		return work(tx, current)
+	})
+}
+
+// ExpectRevision takes zero for any.
+func (r *Repository) ExpectRevision(expected int64) error {
+	if expected == 0 || expected == r.Revision {
+		return nil
+	}
+	return fault.New(fault.ConcurrentChange, "the settings of %s have changed since they were read, and nothing was saved", r.Name)
+}
+
+// passOnHeldNames keeps a deleted member's names private when its namesake takes its place.
+func passOnHeldNames(ctx context.Context, tx *db.Tx, before, after *Virtual) error {
+	for _, old := range before.Members {
+		heir := slices.IndexFunc(after.Members, func(member Member) bool { return member.Name == old.Name && !member.Deleted })
+		if heir < 0 || !old.Deleted || slices.ContainsFunc(after.Members, func(member Member) bool { return member.ID == old.ID }) {
+			continue
+		}
+		if old.Kind == KindHosted && after.Members[heir].Kind != KindHosted {
+			return fault.New(fault.InvalidArgument,
+				"%s was hosted and is remote now, so its private names would go to the upstream: take it out first if you mean that", old.Name)
+		}
+		if err := tx.CopyHeldNames(ctx, query.CopyHeldNamesParams{FromID: old.ID, ToID: after.Members[heir].ID}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Dependents returns the virtual repositories that have this one as a member, by name.
+func (c *Catalog) Dependents(ctx context.Context, repo *Repository) ([]*Repository, error) {
+	rows, err := c.db.Read.Dependents(ctx, query.DependentsParams{Kind: int32(KindVirtual), Member: []byte(repo.ID.String())})
+	dependents := make([]*Repository, len(rows))
+	for i, row := range rows {
+		dependents[i] = repositoryOf(row.Namespace, row.Repository)
+	}
+	return dependents, err
+}
