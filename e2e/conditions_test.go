@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -32,11 +33,12 @@ func TestAWriteHonoursItsConditions(t *testing.T) {
 		r.Do(t, "GET", path, nil).Want(200, two)
 	}
 
-	const file = "/generic/main/files/app/nightly/state"
-	for _, path := range []string{file, "/generic/main/files/app/nightly", "/generic/main/files/app", mavenRoot + "g/a/1-SNAPSHOT"} {
+	const file, tag = "/generic/main/files/app/nightly/state", "/v2/main/oci/app/manifests/stable"
+	for _, path := range []string{file, "/generic/main/files/app/nightly", "/generic/main/files/app", mavenRoot + "g/a/1-SNAPSHOT", tag} {
 		r.Do(t, "DELETE", path, nil, "If-Match: "+etagOf(one)).Want(412)
 		r.Do(t, "DELETE", path, nil, "If-None-Match: *").Want(412)
 	}
+	r.Do(t, "DELETE", tag, nil, "If-Match: "+etagOf(two)).Want(202)
 	r.Do(t, "DELETE", file, nil, "If-Match: "+Digest([]byte(two))).Want(204)
 	r.Do(t, "PUT", file, []byte(one), "If-Match: "+etagOf(two)).Want(412)
 }
@@ -51,7 +53,7 @@ func TestOnlyOneOfSeveralConditionalWritesWins(t *testing.T) {
 	var won atomic.Int64
 	for n := range 8 {
 		writers.Go(func() {
-			if r.Do(t, "PUT", path, fmt.Append(nil, n), "If-Match: "+etagOf("first")).StatusCode != 412 {
+			if r.Do(t, "PUT", path, fmt.Append(nil, n), "If-Match: "+etagOf("first")).StatusCode != http.StatusPreconditionFailed {
 				won.Add(1)
 			}
 		})

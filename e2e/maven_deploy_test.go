@@ -40,6 +40,8 @@ func TestAFileWhoseChecksumFailsIsTakenBack(t *testing.T) {
 		// Maven goes on after a refused checksum.
 		r.Do(t, "PUT", stem+".pom", []byte("<project/>"), ci).Want(201)
 		r.Do(t, "PUT", metadata, metadataOf("1"), ci).Want(400, artifact+"-1.jar", "deploy again")
+		r.Do(t, "PUT", metadata, bytes.Replace(metadataOf("1"), []byte("<release>1"), []byte("<release>2"), 1), ci).Want(400, "deploy again")
+		r.Do(t, "PUT", metadata, metadataOf("1")).Want(201)
 		r.Do(t, "GET", metadata, nil).Want(404)
 
 		r.Do(t, "PUT", stem+".jar", []byte("classes"), ci).Want(201)
@@ -66,8 +68,11 @@ func TestALaterChecksumCannotRemoveAnEstablishedFile(t *testing.T) {
 		"by-the-metadata": {"", ci, func(string) {
 			r.Do(t, "PUT", mavenRoot+"g/by-the-metadata/maven-metadata.xml", metadataOf("1"), ci).Want(201)
 		}},
-		"by-time":    {"", ci, func(string) { clock.Advance(11 * time.Minute) }},
-		"of-another": {"", other, func(jar string) { r.Do(t, "PUT", jar, []byte("classes"), other).Want(201) }},
+		"by-a-refused-upload": {"", ci, func(jar string) { r.Do(t, "PUT", jar, []byte("something else"), ci).Want(409) }},
+		"by-the-same-upload":  {"", ci, func(jar string) { r.Do(t, "PUT", jar, []byte("classes"), ci).Want(201) }},
+		"by-a-pin":            {"", ci, func(string) { adminOf(t, r).run("version pin main/maven g:by-a-pin 1") }},
+		"by-time":             {"", ci, func(string) { clock.Advance(11 * time.Minute) }},
+		"of-another":          {"", other, func(string) {}},
 	} {
 		jar, headers := jarNamed(name), []string{ci}
 		if c.header != "" {
@@ -79,6 +84,17 @@ func TestALaterChecksumCannotRemoveAnEstablishedFile(t *testing.T) {
 		r.Do(t, "GET", jar, nil).Want(200, "classes")
 		r.Do(t, "PUT", jar, []byte("something else"), c.sender).Want(409)
 	}
+}
+
+func TestADamagedSnapshotGivesWayToTheOneThatItOverwrote(t *testing.T) {
+	t.Parallel()
+	const jar = mavenRoot + "g/a/1-SNAPSHOT/a-1-SNAPSHOT.jar"
+	r := Start(t, Options{})
+	r.Do(t, "PUT", jar, []byte("monday")).Want(201)
+	r.Do(t, "PUT", jar, []byte("tu#sday")).Want(201)
+	r.Do(t, "PUT", jar+".sha1", sha1Of("tuesday")).Want(400, "taken back")
+	r.Do(t, "PUT", jar+".sha1", sha1Of("tuesday")).Want(400, "stays")
+	r.Do(t, "GET", jar, nil).Want(200, "monday")
 }
 
 func TestMavenFailsADeployWhoseJarWasDamaged(t *testing.T) {
@@ -114,4 +130,11 @@ func TestAVersionWithNoMainFileIsListedOnceItsDeployHasEnded(t *testing.T) {
 	r.Do(t, "PUT", artifact+"3-SNAPSHOT/maven-metadata.xml", []byte("<metadata/>")).Want(201)
 	listed := string(r.Do(t, "GET", artifact+"maven-metadata.xml", nil).Want(200, "<release>1<", "<latest>3-SNAPSHOT<").Body)
 	Equal(t, "the deploy under way is listed", strings.Contains(listed, "<version>2<"), false)
+
+	// It stays listed without one of its jars. A version that had a main file needs that.
+	r.Do(t, "PUT", artifact+"2/native-2.jar", []byte("main")).Want(201)
+	r.Do(t, "PUT", artifact+"maven-metadata.xml", metadataOf("2")).Want(201)
+	adminOf(t, r).run("file delete main/maven g:native 1 native-1-linux.jar")
+	adminOf(t, r).run("file delete main/maven g:native 2 native-2.jar")
+	r.Do(t, "GET", artifact+"maven-metadata.xml", nil).Want(200, "<release>1<")
 }

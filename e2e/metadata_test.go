@@ -81,6 +81,19 @@ func TestAnAcceptedPackumentStaysReadable(t *testing.T) {
 	})
 }
 
+func TestThePackumentsTagsHaveALimit(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	tags := []string{`"latest":"1.0.0"`}
+	for n := 1; n < 10_000; n++ {
+		tags = append(tags, fmt.Sprintf(`"t%d":"1.0.0"`, n))
+	}
+	r.Do(t, "PUT", npmPath+"lib", fmt.Appendf(nil, `{"dist-tags":{%s},"versions":{"1.0.0":{}},"_attachments":{"a.tgz":{"data":"YQ=="}}}`,
+		strings.Join(tags, ","))).Want(201)
+	npmPublish(t, r, "lib", "2.0.0", []byte("code"), "", "t1")
+	r.Do(t, "PUT", npmPath+"-/package/lib/dist-tags/more", []byte(`"1.0.0"`)).Want(413, "10000 tags")
+}
+
 func TestLatestFallsToTheHighestRelease(t *testing.T) {
 	t.Parallel()
 	r := Start(t, Options{})

@@ -63,6 +63,7 @@ func TestBelowTheReserveOnlyWhatAddsNoContentGoesOn(t *testing.T) {
 	e.Do(t, "PUT", mavenRoot+"g/maven-metadata.xml",
 		[]byte("<metadata><plugins><plugin><prefix>p</prefix><artifactId>a</artifactId></plugin></plugins></metadata>")).Want(507)
 	admin.run("token create cleaner --grant admin:main")
+	admin.run("version unpin main/npm lib 1.0.0")
 	admin.run("tag delete main/npm lib next")
 	admin.run("version delete main/npm lib 1.0.0")
 	admin.run("trash empty main")

@@ -54,6 +54,10 @@ func TestSetupNeverPrintsATokenThatCanAdminister(t *testing.T) {
 		Equal(t, "rights from setup "+tool, admin.as(regexp.MustCompile(`stw_\w+`).FindString(text)).rights(), want)
 	}
 
+	admin.run("repo create main/base --format oci")
+	Equal(t, "one login for a host", admin.setUp("docker main/oci main/base").rights(), "publisher:main/base publisher:main/oci")
+	admin.fail("setup npm main/npm main/npm", "takes one repository")
+
 	client := admin.setUp("npm")
 	client.fail("token create thief --grant admin:*", "does not have the role admin")
 	client.fail("token revoke "+admin.column("token list", "id")[0], "not found")
@@ -104,6 +108,9 @@ func TestATokenForAPrincipalThatExistsHasExactlyItsGrants(t *testing.T) {
 
 	admin.run("grant set ci reader:main/oci")
 	Equal(t, "after a new role", []string{older.rights(), narrow.rights()}, []string{"publisher:main/maven reader:main/oci", "reader:main/npm"})
+	deleter := admin.as(admin.run("token create ci --grant admin:main/oci"))
+	admin.run("grant set ci reader:main/oci")
+	Equal(t, "after a lower role is set", deleter.rights(), "reader:main/oci")
 	admin.run("grant remove ci main/npm")
 	Equal(t, "after its own role is removed", narrow.rights(), "")
 	admin.fail("grant remove ci main/npm", "has no grant")

@@ -44,6 +44,7 @@ func TestADeletedFileCanBeRestored(t *testing.T) {
 	// The last file takes its version along, and brings it back.
 	r.Do(t, "DELETE", version+"a.txt", nil).Want(204)
 	r.Do(t, "DELETE", version+"b.txt", nil).Want(204)
+	Equal(t, "the trash", admin.column("trash list main", "kind"), []string{"version", "file", "file"})
 	admin.fail("trash restore main/files app 1 --file a.txt", "restore it first")
 	admin.run("trash restore main/files app 1 --file b.txt", "The version came back")
 	Equal(t, "files", admin.column("file list main/files app", "name"), []string{"b.txt"})
@@ -154,6 +155,7 @@ func TestRetentionKeepsTheHolderOfADistTag(t *testing.T) {
 	}
 	apply("--keep-newest 1", "1.0.0", "2.0.0", "3.0.0", "4.0.0", "6.0.0")
 	apply("--versions * --keep-newest 1", "1.0.0", "2.0.0", "3.0.0", "4.0.0", "6.0.0")
+	apply("--versions *-*", "1.0.0", "2.0.0", "3.0.0", "4.0.0", "6.0.0")
 	apply("--versions pr-*", "1.0.0", "2.0.0", "6.0.0")
 	apply("--versions next", "1.0.0", "6.0.0")
 }

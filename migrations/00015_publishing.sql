@@ -8,6 +8,8 @@ ALTER TABLE versions
 ALTER TABLE files
     -- The principal that uploaded it, while no checksum has confirmed it.
     ADD COLUMN unconfirmed_by text,
+    -- The content that it overwrote. It is no reference, so the blob lasts only for gc_grace.
+    ADD COLUMN replaced_sha256 bytea,
     -- That principal's checksum did not match.
     ADD COLUMN withdrawn boolean NOT NULL DEFAULT false;
 CREATE INDEX files_unconfirmed ON files (namespace_id, package_id) WHERE unconfirmed_by IS NOT NULL;

@@ -41,8 +41,8 @@ func (d *Directory) SetDisabled(ctx context.Context, principal string, disabled 
 	})
 }
 
-// SetGrant replaces the principal's role on the grant's scope. A lower one holds for its
-// scoped tokens too.
+// SetGrant replaces the principal's role on the grant's scope. Its scoped tokens keep
+// no higher one.
 func (d *Directory) SetGrant(ctx context.Context, principal string, grant Grant) error {
 	return d.changePrincipal(ctx, principal, func(tx *db.Tx, id uuid.UUID) error {
 		return d.setGrant(ctx, tx, id, principal, grant)
@@ -62,7 +62,7 @@ func (d *Directory) RemoveGrant(ctx context.Context, principal string, scope nam
 			return err
 		}
 		limited, err := tx.LimitTokenGrants(ctx, query.LimitTokenGrantsParams{
-			PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Removing: true,
+			PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Inside: true,
 		})
 		if err != nil {
 			return err
@@ -106,9 +106,12 @@ func (d *Directory) setGrant(ctx context.Context, tx *db.Tx, id uuid.UUID, princ
 		return err
 	}
 	before, err := tx.SetGrant(ctx, query.SetGrantParams{PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Role: int32(grant.Role)})
-	if err == nil && before > int32(grant.Role) {
-		_, err = tx.LimitTokenGrants(ctx, query.LimitTokenGrantsParams{PrincipalID: id, NamespaceID: namespace, RepositoryID: repository})
+	if err != nil {
+		return err
 	}
+	_, err = tx.LimitTokenGrants(ctx, query.LimitTokenGrantsParams{
+		PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Most: int32(grant.Role), Inside: before > int32(grant.Role),
+	})
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stowage-registry/stowage/backend/audit"
+	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
@@ -23,6 +24,17 @@ func (c *Catalog) Confirm(ctx context.Context, file *File) error {
 	})
 }
 
+// confirmResent is for files whose names have been uploaded again, with the same bytes or
+// in vain. A checksum that follows may be about that upload, and must not take them back.
+func confirmResent(ctx context.Context, q *query.Queries, repo *Repository, pkg, version string, fileNames []string) error {
+	if !repo.checksumsFollow() || len(fileNames) == 0 {
+		return nil
+	}
+	return q.ConfirmFilesByName(ctx, query.ConfirmFilesByNameParams{
+		NamespaceID: repo.NamespaceID, RepositoryID: repo.ID, Package: pkg, Version: version, Names: fileNames,
+	})
+}
+
 var errEstablished = fault.New(fault.InUse, "the file is established")
 
 // Withdraw moves a file whose checksum did not match to the trash, and reports whether
@@ -33,25 +45,49 @@ func (c *Catalog) Withdraw(ctx context.Context, repo *Repository, file *File) (b
 		if err != nil {
 			return err
 		}
-		current := held[file.Name]
-		if current.UnconfirmedBy == nil || *current.UnconfirmedBy != audit.Actor(ctx) ||
-			!bytes.Equal(current.SHA256, file.SHA256) || ch.now.Sub(current.CreatedAt) > confirmWindow || current.Essential {
+		current, err := ch.tx.GetUnconfirmedFile(ctx, query.GetUnconfirmedFileParams{
+			NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID, ID: held[file.Name].ID,
+			Uploader: audit.Actor(ctx), Since: ch.now.Add(-confirmWindow),
+		})
+		if db.NoRows(err) || err == nil && !bytes.Equal(current.SHA256, file.SHA256) {
 			return errEstablished
+		}
+		if err != nil {
+			return err
 		}
 		err = ch.tx.WithdrawFile(ctx, query.WithdrawFileParams{NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID, ID: current.ID})
 		if err != nil {
 			return err
 		}
-		if len(held) == 1 {
+		earlier, err := ch.overwritten(ctx, file.Name, current)
+		if err != nil {
+			return err
+		}
+		if len(held) == 1 && earlier == nil {
 			_, err = ch.trashVersions(ctx, []string{file.Version})
 			return err
 		}
-		return ch.trashFiles(ctx, version, []int64{current.ID}, FileSet{Version: file.Version, Names: []string{file.Name}})
+		if err := ch.trashFiles(ctx, version, []int64{current.ID}, FileSet{Version: file.Version, Names: []string{file.Name}}); err != nil {
+			return err
+		}
+		return ch.attach(ctx, version, earlier, earlier, nil)
 	})
 	if fault.Is(err, fault.InUse) || fault.Is(err, fault.NotFound) || fault.Is(err, fault.PolicyViolation) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// overwritten returns the file that this one replaced, if its bytes are still there.
+func (ch *change) overwritten(ctx context.Context, name string, file query.GetUnconfirmedFileRow) ([]resolvedFile, error) {
+	_, err := ch.tx.LockUsableBlob(ctx, query.LockUsableBlobParams{NamespaceID: ch.pkg.NamespaceID, SHA256: file.ReplacedSHA256})
+	if db.NoRows(err) {
+		return nil, nil
+	}
+	return []resolvedFile{{sha256: file.ReplacedSHA256, FileSpec: FileSpec{
+		Name: name, MediaType: file.MediaType, BuildGroup: file.BuildGroup, Metadata: file.Metadata,
+		CountsAsDownload: file.CountsAsDownload, OutlivesVersion: file.OutlivesVersion,
+	}}}, err
 }
 
 // freeWithdrawn reports whether a version is in the trash only because its one file was
@@ -73,7 +109,7 @@ func (ch *change) freeWithdrawn(ctx context.Context, versionID int64) (bool, err
 type MissingFile = query.MissingFilesRow
 
 // Complete does what CompleteVersions describes.
-func (c *Catalog) Complete(ctx context.Context, repo *Repository, pkg string, versions []string) (missing []MissingFile, err error) {
+func (c *Catalog) Complete(ctx context.Context, repo *Repository, pkg string, versions, marked []string) (missing []MissingFile, err error) {
 	for _, version := range versions {
 		err = cmp.Or(err, names.CheckEntry("version", version))
 	}
@@ -82,28 +118,33 @@ func (c *Catalog) Complete(ctx context.Context, repo *Repository, pkg string, ve
 	}
 	uploader := audit.Actor(ctx)
 	err = c.changePackage(ctx, repo, pkg, existingPackage, func(ch *change) error {
-		missing, err = ch.tx.MissingFiles(ctx, query.MissingFilesParams{
-			NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID, Uploader: uploader, Since: ch.now.Add(-confirmWindow),
-		})
+		missing, err = ch.tx.MissingFiles(ctx, query.MissingFilesParams{NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID})
 		if err != nil {
 			return err
 		}
-		missing = slices.DeleteFunc(missing, func(file MissingFile) bool { return !slices.Contains(versions, file.Version) })
 		ch.tx.ExpectList(len(versions))
 		live, err := ch.tx.FindLiveVersions(ctx, query.FindLiveVersionsParams{NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID, Names: versions})
 		if err != nil {
 			return err
 		}
-		var ids []int64
+		var whole, toMark []int64
+		marked = slices.Sorted(slices.Values(marked))
 		for _, version := range live {
-			if !slices.ContainsFunc(missing, func(file MissingFile) bool { return file.Version == version.Name }) {
-				ids = append(ids, version.ID)
+			if slices.ContainsFunc(missing, func(file MissingFile) bool { return file.Version == version.Name }) {
+				continue
+			}
+			whole = append(whole, version.ID)
+			if _, isMarked := slices.BinarySearch(marked, version.Name); isMarked {
+				toMark = append(toMark, version.ID)
 			}
 		}
-		if err := ch.confirmFiles(ctx, ids, &uploader); err != nil {
+		missing = slices.DeleteFunc(missing, func(file MissingFile) bool {
+			return file.Uploader != uploader || ch.now.Sub(file.CreatedAt) > confirmWindow || !slices.Contains(versions, file.Version)
+		})
+		if err := ch.confirmFiles(ctx, whole, &uploader); err != nil {
 			return err
 		}
-		return ch.setComplete(ctx, ids, true)
+		return ch.tx.MarkVersionsComplete(ctx, query.MarkVersionsCompleteParams{NamespaceID: repo.NamespaceID, PackageID: ch.pkg.ID, IDs: toMark})
 	})
 	return missing, err
 }
@@ -112,11 +153,5 @@ func (c *Catalog) Complete(ctx context.Context, repo *Repository, pkg string, ve
 func (ch *change) confirmFiles(ctx context.Context, versionIDs []int64, uploader *string) error {
 	return ch.tx.ConfirmFilesOfVersions(ctx, query.ConfirmFilesOfVersionsParams{
 		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: versionIDs, Uploader: uploader,
-	})
-}
-
-func (ch *change) setComplete(ctx context.Context, versionIDs []int64, complete bool) error {
-	return ch.tx.SetVersionsComplete(ctx, query.SetVersionsCompleteParams{
-		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: versionIDs, Complete: complete,
 	})
 }

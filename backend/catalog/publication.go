@@ -139,6 +139,14 @@ func (p *Publication) Check() error {
 	return err
 }
 
+func (p *Publication) fileNames() []string {
+	fileNames := make([]string, len(p.Files))
+	for i, file := range p.Files {
+		fileNames[i] = file.Name
+	}
+	return fileNames
+}
+
 func (v *VersionSpec) check() error {
 	if v == nil {
 		return nil

@@ -1,9 +1,9 @@
 package catalog
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -46,6 +46,9 @@ func (c *Catalog) Publish(ctx context.Context, repo *Repository, p Publication) 
 		}
 		return cmp.Or(err, ch.dateFiles(ctx, files))
 	})
+	if fault.Is(err, fault.VersionConflict) {
+		err = errors.Join(err, confirmResent(ctx, c.db.Write, repo, p.Package, p.Version.Name, p.fileNames()))
+	}
 	return created, err
 }
 
@@ -166,100 +169,6 @@ func describeFiles(version string, files []resolvedFile) string {
 		}
 	}
 	return strings.Join(words, " ")
-}
-
-// extendVersion adds files to a version that exists, live or in the trash.
-func (ch *change) extendVersion(ctx context.Context, version query.GetVersionStateRow, spec *VersionSpec, files []resolvedFile) error {
-	mutable, trashed := ch.repo.mayOverwrite(spec.Name), version.DeletedAt != nil
-	keepsItsFiles := trashed && !mutable
-	if trashed {
-		withdrawn, err := ch.freeWithdrawn(ctx, version.ID)
-		if err != nil {
-			return err
-		}
-		keepsItsFiles = keepsItsFiles && !withdrawn
-		if err := ch.revive(ctx, version, mutable); err != nil {
-			return err
-		}
-	}
-	fileNames := make([]string, len(files))
-	for i, file := range files {
-		fileNames[i] = file.Name
-	}
-	held, err := ch.fileStates(ctx, version.ID, fileNames)
-	if err != nil {
-		return err
-	}
-	var changed []resolvedFile
-	var displaced [][]byte
-	var inTheWay []int64
-	for _, file := range files {
-		old, exists := held[file.Name]
-		same := bytes.Equal(old.SHA256, file.sha256)
-		switch {
-		case same && !old.Hidden && !mutable:
-			continue
-		case !same && keepsItsFiles:
-			return fault.New(fault.VersionConflict,
-				"%s %s was deleted, and can take other content only after it is purged from the trash", ch.pkg.Name, spec.Name)
-		case !same && !mutable && exists:
-			return fault.New(fault.VersionConflict,
-				"%s %s is already published with other content in %s, and cannot be overwritten", ch.pkg.Name, spec.Name, file.Name)
-		case !same && old.Hidden:
-			inTheWay, old.MetadataBytes = append(inTheWay, old.ID), 0 // It stays in the trash.
-		case !same && exists:
-			displaced = append(displaced, old.SHA256)
-		}
-		ch.moved.AddMetadata(-int64(old.MetadataBytes))
-		changed = append(changed, file)
-	}
-	if err := ch.freeNames(ctx, inTheWay); err != nil {
-		return err
-	}
-	if alias := cmp.Or(version.Alias, spec.Alias); trashed || len(changed) > 0 || alias != version.Alias {
-		err := ch.tx.ReviseVersion(ctx, query.ReviseVersionParams{
-			NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, ID: version.ID, Alias: alias, Revision: ch.pkg.Revision, Now: ch.now,
-			DropsFiles: !keepsItsFiles,
-		})
-		action := audit.VersionUpdate
-		if trashed {
-			action = audit.VersionPublish
-		}
-		if err := cmp.Or(err, ch.audit(ctx, action, describeFiles(spec.Name, changed))); err != nil {
-			return err
-		}
-	}
-	return ch.attach(ctx, version.ID, files, changed, displaced)
-}
-
-// revive brings a version back with only what is being pushed: its old tags stay
-// in the trash, and so do the old files of a mutable version.
-func (ch *change) revive(ctx context.Context, version query.GetVersionStateRow, mutable bool) error {
-	ch.moved.Repository.Versions++
-	tags, err := ch.tx.TagsOfVersions(ctx, query.TagsOfVersionsParams{
-		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: []int64{version.ID},
-	})
-	if err != nil {
-		return err
-	}
-	if err := ch.deleteTags(ctx, tags); err != nil || !mutable {
-		return err
-	}
-	return ch.tx.HideFilesOfVersion(ctx, query.HideFilesOfVersionParams{
-		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: version.ID, DeletedAt: *version.DeletedAt,
-	})
-}
-
-// fileStates returns the files that have these names, hidden or not.
-func (ch *change) fileStates(ctx context.Context, versionID int64, fileNames []string) (map[string]query.FileStatesRow, error) {
-	rows, err := ch.tx.FileStates(ctx, query.FileStatesParams{
-		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: versionID, Names: fileNames,
-	})
-	states := make(map[string]query.FileStatesRow, len(rows))
-	for _, row := range rows {
-		states[row.Name] = row
-	}
-	return states, err
 }
 
 // attach writes the changed ones among a version's files, and ends the leases

@@ -13,6 +13,9 @@ import (
 	"github.com/stowage-registry/stowage/backend/names"
 )
 
+// maxIndexedTags bounds the tags of a package whose one index lists them all.
+const maxIndexedTags = 10_000
+
 // Tag is a tag whose version is live.
 type Tag = query.ListTagsRow
 
@@ -31,8 +34,11 @@ func (c *Catalog) SetTag(ctx context.Context, repo *Repository, pkg, tag, versio
 }
 
 // DeleteTag moves a tag to the trash, and leaves its version.
-func (c *Catalog) DeleteTag(ctx context.Context, repo *Repository, pkg, tag string) error {
+func (c *Catalog) DeleteTag(ctx context.Context, repo *Repository, pkg, tag string, expectedRevision int64) error {
 	return c.changePackage(ctx, repo, pkg, existingPackage, func(ch *change) error {
+		if err := ch.expectRevision(expectedRevision); err != nil {
+			return err
+		}
 		if _, err := liveTag(ctx, ch.tx.Queries, &ch.pkg, tag); err != nil {
 			return err
 		}
@@ -125,6 +131,10 @@ func (ch *change) setTags(ctx context.Context, versionID int64, version string, 
 }
 
 func (ch *change) pointTags(ctx context.Context, versionID int64, tags []string, byAlias bool) error {
+	tags = slices.Compact(slices.Sorted(slices.Values(tags)))
+	if err := ch.checkTagsFit(ctx, tags); err != nil {
+		return err
+	}
 	for _, tag := range tags {
 		refusal := ch.repo.checkTagMutable(tag)
 		if refusal == nil {
@@ -148,9 +158,19 @@ func (ch *change) pointTags(ctx context.Context, versionID int64, tags []string,
 		return err
 	}
 	return ch.tx.SetTags(ctx, query.SetTagsParams{
-		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: versionID, ByAlias: byAlias, Now: ch.now,
-		Names: slices.Compact(slices.Sorted(slices.Values(tags))),
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: versionID, ByAlias: byAlias, Now: ch.now, Names: tags,
 	})
+}
+
+func (ch *change) checkTagsFit(ctx context.Context, tags []string) error {
+	if !ch.repo.hasSingleIndex() || slices.Equal(tags, []string{ch.repo.Policy.RequiredTag}) {
+		return nil
+	}
+	held, err := ch.tx.CountTags(ctx, query.CountTagsParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Names: tags, Most: maxIndexedTags})
+	if adding := int64(len(tags)) - held.Named; err == nil && adding > 0 && held.Tags+adding > maxIndexedTags {
+		return fault.New(fault.LimitExceeded, "package %s would have more than the limit of %d tags", ch.pkg.Name, maxIndexedTags)
+	}
+	return err
 }
 
 func (ch *change) ensureRequiredTag(ctx context.Context) error {

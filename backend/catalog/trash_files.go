@@ -101,9 +101,6 @@ func (ch *change) trashFiles(ctx context.Context, versionID int64, ids []int64, 
 	if err := ch.freeNames(ctx, ids); err != nil {
 		return err
 	}
-	if err := ch.setComplete(ctx, []int64{versionID}, false); err != nil {
-		return err
-	}
 	if err := ch.markChanged(ctx, versionID); err != nil {
 		return err
 	}

@@ -10,10 +10,13 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/stowage-registry/stowage/backend/auth"
+	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
+
+const maxOtherRepositories = 100
 
 type authService struct{ Parts }
 
@@ -55,15 +58,34 @@ func (s authService) CreateClientToken(ctx context.Context, request *v1.CreateCl
 	if err != nil {
 		return nil, err
 	}
-	read, write := repositoryOf(ctx).Reach()
-	for _, scope := range read {
-		spec.Grants = append(spec.Grants, auth.Grant{Role: auth.Reader, Scope: scope})
-		if slices.Contains(write, scope) && !request.GetReadOnly() {
-			spec.Grants = append(spec.Grants, auth.Grant{Role: auth.Publisher, Scope: scope})
+	if err := names.CheckSize("the list of other repositories", len(request.GetOtherRepositories()), maxOtherRepositories); err != nil {
+		return nil, err
+	}
+	spec.Grants = clientGrants(repositoryOf(ctx), request.GetReadOnly())
+	for _, text := range request.GetOtherRepositories() {
+		name, err := names.ParseRepository(text)
+		if err != nil {
+			return nil, err
 		}
+		other, err := s.readableRepository(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		spec.Grants = append(spec.Grants, clientGrants(other, request.GetReadOnly())...)
 	}
 	token, secret, err := s.Auth.CreateOwnToken(ctx, callOf(ctx).principal, spec)
 	return &v1.CreateClientTokenResponse{Token: tokenProto(token), Secret: secret}, err
+}
+
+func clientGrants(repo *catalog.Repository, readOnly bool) (grants []auth.Grant) {
+	read, write := repo.Reach()
+	for _, scope := range read {
+		grants = append(grants, auth.Grant{Role: auth.Reader, Scope: scope})
+		if slices.Contains(write, scope) && !readOnly {
+			grants = append(grants, auth.Grant{Role: auth.Publisher, Scope: scope})
+		}
+	}
+	return grants
 }
 
 func (s authService) ListTokens(ctx context.Context, request *v1.ListTokensRequest) (*v1.ListTokensResponse, error) {

@@ -253,6 +253,9 @@ func (c *call) require(role v1.Role, scope names.Scope) error {
 	if c.principal.Anonymous() {
 		return fault.New(fault.Unauthenticated, "authentication required: send a token with %s", need)
 	}
+	if c.principal.Scoped {
+		return fault.New(fault.PermissionDenied, "this scoped token of %s does not have %s", c.principal.Name, need)
+	}
 	return fault.New(fault.PermissionDenied, "%s does not have %s", c.principal.Name, need)
 }
 

@@ -176,5 +176,5 @@ func (s catalogService) ListTags(ctx context.Context, request *v1.ListTagsReques
 }
 
 func (s catalogService) DeleteTag(ctx context.Context, request *v1.DeleteTagRequest) (*v1.DeleteTagResponse, error) {
-	return &v1.DeleteTagResponse{}, s.Catalog.DeleteTag(ctx, repositoryOf(ctx), request.GetPackage(), request.GetTag())
+	return &v1.DeleteTagResponse{}, s.Catalog.DeleteTag(ctx, repositoryOf(ctx), request.GetPackage(), request.GetTag(), request.GetExpectedRevision())
 }

@@ -40,7 +40,7 @@ func (s catalogService) ConfirmFile(ctx context.Context, request *v1.ConfirmFile
 }
 
 func (s catalogService) CompleteVersions(ctx context.Context, request *v1.CompleteVersionsRequest) (*v1.CompleteVersionsResponse, error) {
-	missing, err := s.Catalog.Complete(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersions())
+	missing, err := s.Catalog.Complete(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersions(), request.GetMarkedVersions())
 	return &v1.CompleteVersionsResponse{MissingFiles: convertAll(missing, func(file catalog.MissingFile) *v1.File {
 		return &v1.File{Version: file.Version, Name: file.Name}
 	})}, err

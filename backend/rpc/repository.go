@@ -59,15 +59,17 @@ func checkSettingsFit(kind v1.RepositoryKind, request interface {
 	return nil
 }
 
-// memberFinder gives the same refusal for a private repository and a missing one.
-func (s repositoryService) memberFinder(ctx context.Context) func(names.Scope) (*catalog.Repository, error) {
-	return func(name names.Scope) (*catalog.Repository, error) {
-		member, err := s.Catalog.Repository(ctx, name)
-		if err == nil && member.Public {
-			return member, nil
-		}
-		return member, cmp.Or(callOf(ctx).require(auth.Reader, name), err)
+// readableRepository gives the same refusal for a private repository and a missing one.
+func (p Parts) readableRepository(ctx context.Context, name names.Scope) (*catalog.Repository, error) {
+	repo, err := p.Catalog.Repository(ctx, name)
+	if err == nil && repo.Public {
+		return repo, nil
 	}
+	return repo, cmp.Or(callOf(ctx).require(auth.Reader, name), err)
+}
+
+func (s repositoryService) memberFinder(ctx context.Context) func(names.Scope) (*catalog.Repository, error) {
+	return func(name names.Scope) (*catalog.Repository, error) { return s.readableRepository(ctx, name) }
 }
 
 func (s repositoryService) GetRepository(ctx context.Context, request *v1.GetRepositoryRequest) (_ *v1.GetRepositoryResponse, err error) {

@@ -23,6 +23,9 @@ func checkSpace(guard *disk.Guard, spec connect.Spec, first proto.Message) error
 	if guard == nil || spec.IdempotencyLevel == connect.IdempotencyNoSideEffects {
 		return nil
 	}
+	if pin, isPin := first.(*v1.PinVersionsRequest); isPin && pin.GetUnpin() {
+		return nil // It lets retention free the version.
+	}
 	switch spec.Procedure {
 	case api.UploadServiceBeginUploadProcedure, api.UploadServiceWriteUploadProcedure, api.UploadServicePutUploadProcedure,
 		api.UploadServiceCommitUploadProcedure, api.CatalogServicePublishVersionProcedure, api.CatalogServiceCompleteVersionsProcedure,

@@ -21,7 +21,7 @@ func (a *app) setup() *cobra.Command {
 	var scope string
 	token := &v1.CreateClientTokenRequest{}
 	names := mapped(setup.Tools, func(tool setup.Tool) string { return tool.Name })
-	command := a.command("setup "+strings.Join(names, "|")+" [NS/REPO]", "Print a client's configuration, with a new token for just that repository",
+	command := a.command("setup "+strings.Join(names, "|")+" [NS/REPO...]", "Print a client's configuration, with a new token for just that repository",
 		func(ctx context.Context, api *client.Client, args []string) error {
 			at := slices.Index(names, args[0])
 			if at < 0 {
@@ -31,7 +31,14 @@ func (a *app) setup() *cobra.Command {
 				return errors.New("--scope is only for setup npm")
 			}
 			tool := setup.Tools[at]
-			target, err := a.setupTarget(ctx, api, tool, strings.Join(args[1:], ""))
+			repositories := args[1:]
+			if len(repositories) == 0 {
+				repositories = []string{backend.DefaultNamespace + "/" + word(tool.Format)}
+			}
+			if token.OtherRepositories = repositories[1:]; len(repositories) > 1 && !tool.PerHost {
+				return fmt.Errorf("setup %s takes one repository: put several in a virtual one", tool.Name)
+			}
+			target, err := a.setupTarget(ctx, api, tool, repositories[0])
 			if err != nil {
 				return err
 			}
@@ -77,7 +84,6 @@ func (a *app) setupTarget(ctx context.Context, api *client.Client, tool setup.To
 	if tool.NeedsToken && to.token == "" {
 		return setup.Target{}, errors.New("a pull secret needs a token: set STOWAGE_TOKEN")
 	}
-	repository = cmp.Or(repository, backend.DefaultNamespace+"/"+word(tool.Format))
 	found, err := api.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: repository})
 	if err != nil {
 		return setup.Target{}, err

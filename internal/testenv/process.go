@@ -21,11 +21,10 @@ import (
 
 // build compiles the program once, with the race detector if the tests have it.
 var build = sync.OnceValues(func() (string, error) {
-	dir, err := os.MkdirTemp("", "stowage-bin-")
+	dir, err := sharedFolder()
 	if err != nil {
 		return "", err
 	}
-	onExit(func() error { return os.RemoveAll(dir) })
 	path := filepath.Join(dir, "stowage")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
@@ -34,7 +33,7 @@ var build = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("build stowage: %w\n%s", err, output)
 	}
-	return path, os.Chmod(dir, 0o755)
+	return path, nil
 })
 
 // Binary returns the path of the real program.

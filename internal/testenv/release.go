@@ -26,9 +26,7 @@ func ReleaseBinary(tb testing.TB, commit string) string {
 	if exec.CommandContext(tb.Context(), git, "cat-file", "-e", commit+"^{commit}").Run() != nil {
 		Missing(tb, "the history lacks the commit %s; get it with: git fetch --unshallow", commit)
 	}
-	dir := Must(os.MkdirTemp("", "stowage-release-"))(tb)
-	onExit(func() error { return os.RemoveAll(dir) })
-	Check(tb, os.Chmod(dir, 0o755))
+	dir := Must(sharedFolder())(tb)
 	run := func(in, program string, args ...string) string {
 		command := exec.CommandContext(tb.Context(), program, args...)
 		command.Dir = in
@@ -45,4 +43,14 @@ func ReleaseBinary(tb testing.TB, commit string) string {
 	run(dir, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", program, "./cmd/stowage")
 	releases.programs[commit] = program
 	return program
+}
+
+// sharedFolder lasts until a package's tests have ended, and any user can run what is in it.
+func sharedFolder() (string, error) {
+	dir, err := os.MkdirTemp("", "stowage-bin-")
+	if err != nil {
+		return "", err
+	}
+	onExit(func() error { return os.RemoveAll(dir) })
+	return dir, os.Chmod(dir, 0o755)
 }

@@ -41,14 +41,27 @@ func (q *request) endDeploy(ctx context.Context, deployed coordinates, versions 
 	if versions = slices.DeleteFunc(slices.Clone(versions), func(version string) bool { return !canBeVersion(version) }); len(versions) == 0 {
 		return nil
 	}
+	// The client has just read this, so it is rendered already.
+	current, err := q.cachedMetadata(ctx, deployed.pkg, "", q.artifactMetadata)
+	if err != nil && !web.IsNotFound(err) {
+		return err
+	}
+	listed := map[string]bool{}
+	if err == nil {
+		for _, version := range current.content.versions() {
+			listed[version] = true
+		}
+	}
 	completed, err := q.Backend.Catalog.CompleteVersions(ctx, &v1.CompleteVersionsRequest{
 		Repository: q.repository, Package: deployed.pkg, Versions: versions,
+		MarkedVersions: slices.DeleteFunc(slices.Clone(versions), func(version string) bool { return listed[version] }),
 	})
 	if err != nil && !web.IsNotFound(err) {
 		return err
 	}
 	for _, file := range completed.GetMissingFiles() {
-		if file.GetVersion() == deployed.version {
+		// A version that is listed may be named only because the client found it so.
+		if file.GetVersion() == deployed.version || !listed[file.GetVersion()] {
 			return web.Invalid(v1.ErrorReason_ERROR_REASON_CHECKSUM_MISMATCH,
 				"%s was damaged on its way, and was taken back when its checksum did not match: deploy again", file.GetName())
 		}

@@ -15,10 +15,7 @@ import (
 	"github.com/stowage-registry/stowage/shims/internal/web"
 )
 
-const (
-	abortTimeout      = 5 * time.Second
-	maxTagsPerPublish = 100
-)
+const abortTimeout = 5 * time.Second
 
 // put takes a publish, a deprecation or an unpublish, which share one route.
 func (q *request) put(ctx context.Context) (err error) {
@@ -186,9 +183,6 @@ func tagsFor(published version, given map[string]string) ([]string, error) {
 			return nil, err
 		}
 		tags = append(tags, tag)
-	}
-	if len(tags) > maxTagsPerPublish {
-		return nil, web.Invalid(v1.ErrorReason_ERROR_REASON_LIMIT_EXCEEDED, "one publish can set at most %d tags", maxTagsPerPublish)
 	}
 	return tags, nil
 }

@@ -221,11 +221,23 @@ func plainMediaType(mediaType string) string {
 	return ""
 }
 
-func (q *request) deleteManifest(ctx context.Context) (err error) {
-	if !isDigest(q.reference) {
-		_, err = q.Backend.Catalog.DeleteTag(ctx, &v1.DeleteTagRequest{Repository: q.repository, Package: q.image, Tag: q.reference})
-	} else if _, err = parseDigest(q.reference); err == nil {
-		_, err = q.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{Repository: q.repository, Package: q.image, Versions: []string{q.reference}})
+func (q *request) deleteManifest(ctx context.Context) error {
+	if isDigest(q.reference) {
+		if _, err := parseDigest(q.reference); err != nil {
+			return err
+		}
+	}
+	revision, err := transfer.CheckFile(ctx, q.r, q.Backend, q.repository, q.manifestSelector(q.reference))
+	switch {
+	case err != nil:
+	case isDigest(q.reference):
+		_, err = q.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{
+			Repository: q.repository, Package: q.image, Versions: []string{q.reference}, ExpectedRevision: revision,
+		})
+	default:
+		_, err = q.Backend.Catalog.DeleteTag(ctx, &v1.DeleteTagRequest{
+			Repository: q.repository, Package: q.image, Tag: q.reference, ExpectedRevision: revision,
+		})
 	}
 	if err != nil {
 		return err

@@ -160,15 +160,16 @@ func (q *Queries) GetToken(ctx context.Context, id uuid.UUID) (GetTokenRow, erro
 const limitTokenGrants = `-- name: LimitTokenGrants :one
 WITH inside AS (
     SELECT k.id, k.role,
-           CASE WHEN $1::boolean AND k.namespace_id IS NOT DISTINCT FROM $2::uuid
-                     AND k.repository_id IS NOT DISTINCT FROM $3::uuid THEN 0
+           CASE WHEN k.namespace_id IS NOT DISTINCT FROM $1::uuid
+                     AND k.repository_id IS NOT DISTINCT FROM $2::uuid THEN $3::integer
+                WHEN NOT $4::boolean THEN k.role
                 ELSE (SELECT coalesce(max(g.role), 0) FROM grants g WHERE g.principal_id = t.principal_id
                         AND (g.namespace_id IS NULL OR g.namespace_id = k.namespace_id)
                         AND (g.repository_id IS NULL OR g.repository_id = k.repository_id)) END AS allowed
     FROM tokens t JOIN token_grants k ON k.token_id = t.id
-    WHERE t.principal_id = $4
-      AND ($2::uuid IS NULL OR k.namespace_id = $2::uuid)
-      AND ($3::uuid IS NULL OR k.repository_id = $3::uuid)
+    WHERE t.principal_id = $5
+      AND ($1::uuid IS NULL OR k.namespace_id = $1::uuid)
+      AND ($2::uuid IS NULL OR k.repository_id = $2::uuid)
 ), removed AS (
     DELETE FROM token_grants d WHERE d.id = ANY (ARRAY(SELECT i.id FROM inside i WHERE i.allowed = 0))
 ), lowered AS (
@@ -178,20 +179,22 @@ SELECT count(*) FROM inside WHERE allowed < role
 `
 
 type LimitTokenGrantsParams struct {
-	Removing     bool
 	NamespaceID  *uuid.UUID
 	RepositoryID *uuid.UUID
+	Most         int32
+	Inside       bool
 	PrincipalID  uuid.UUID
 }
 
 // LimitTokenGrants brings what a principal's scoped tokens have within a scope down to
-// what the principal has. With @removing, they lose their role on the scope itself in any
-// case. It returns how many grants it has changed.
+// what the principal has. On the scope itself they keep at most @most, and only with @inside
+// does anything within it change. It returns how many grants it has changed.
 func (q *Queries) LimitTokenGrants(ctx context.Context, arg LimitTokenGrantsParams) (int64, error) {
 	row := q.db.QueryRow(ctx, limitTokenGrants,
-		arg.Removing,
 		arg.NamespaceID,
 		arg.RepositoryID,
+		arg.Most,
+		arg.Inside,
 		arg.PrincipalID,
 	)
 	var count int64

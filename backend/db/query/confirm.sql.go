@@ -36,6 +36,33 @@ func (q *Queries) ConfirmFile(ctx context.Context, arg ConfirmFileParams) error 
 	return err
 }
 
+const confirmFilesByName = `-- name: ConfirmFilesByName :exec
+UPDATE files f SET unconfirmed_by = NULL FROM packages p
+JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id
+WHERE p.namespace_id = $1 AND p.repository_id = $2 AND p.name = $3 AND v.name = $4
+  AND f.namespace_id = v.namespace_id AND f.package_id = v.package_id AND f.version_id = v.id AND f.name = ANY ($5::text[])
+  AND f.unconfirmed_by IS NOT NULL AND NOT f.withdrawn
+`
+
+type ConfirmFilesByNameParams struct {
+	NamespaceID  uuid.UUID
+	RepositoryID uuid.UUID
+	Package      string
+	Version      string
+	Names        []string
+}
+
+func (q *Queries) ConfirmFilesByName(ctx context.Context, arg ConfirmFilesByNameParams) error {
+	_, err := q.db.Exec(ctx, confirmFilesByName,
+		arg.NamespaceID,
+		arg.RepositoryID,
+		arg.Package,
+		arg.Version,
+		arg.Names,
+	)
+	return err
+}
+
 const confirmFilesOfVersions = `-- name: ConfirmFilesOfVersions :exec
 UPDATE files SET unconfirmed_by = NULL, withdrawn = false
 WHERE namespace_id = $1 AND package_id = $2 AND version_id = ANY ($3::bigint[])
@@ -59,11 +86,91 @@ func (q *Queries) ConfirmFilesOfVersions(ctx context.Context, arg ConfirmFilesOf
 	return err
 }
 
+const getUnconfirmedFile = `-- name: GetUnconfirmedFile :one
+SELECT f.id, f.sha256, f.replaced_sha256, f.media_type, f.build_group, f.metadata, f.counts_as_download, f.outlives_version
+FROM files f JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
+WHERE f.namespace_id = $1 AND f.package_id = $2 AND f.id = $3
+  AND f.unconfirmed_by = $4::text AND f.created_at > $5 AND NOT f.essential AND NOT v.pinned
+`
+
+type GetUnconfirmedFileParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	ID          int64
+	Uploader    string
+	Since       time.Time
+}
+
+type GetUnconfirmedFileRow struct {
+	ID               int64
+	SHA256           []byte
+	ReplacedSHA256   []byte
+	MediaType        string
+	BuildGroup       string
+	Metadata         []byte
+	CountsAsDownload bool
+	OutlivesVersion  bool
+}
+
+func (q *Queries) GetUnconfirmedFile(ctx context.Context, arg GetUnconfirmedFileParams) (GetUnconfirmedFileRow, error) {
+	row := q.db.QueryRow(ctx, getUnconfirmedFile,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.ID,
+		arg.Uploader,
+		arg.Since,
+	)
+	var i GetUnconfirmedFileRow
+	err := row.Scan(
+		&i.ID,
+		&i.SHA256,
+		&i.ReplacedSHA256,
+		&i.MediaType,
+		&i.BuildGroup,
+		&i.Metadata,
+		&i.CountsAsDownload,
+		&i.OutlivesVersion,
+	)
+	return i, err
+}
+
+const lockUsableBlob = `-- name: LockUsableBlob :one
+SELECT size FROM blobs WHERE namespace_id = $1 AND sha256 = $2 AND damaged_at IS NULL FOR NO KEY UPDATE
+`
+
+type LockUsableBlobParams struct {
+	NamespaceID uuid.UUID
+	SHA256      []byte
+}
+
+// LockUsableBlob keeps the collector from a blob that may have no reference.
+func (q *Queries) LockUsableBlob(ctx context.Context, arg LockUsableBlobParams) (int64, error) {
+	row := q.db.QueryRow(ctx, lockUsableBlob, arg.NamespaceID, arg.SHA256)
+	var size int64
+	err := row.Scan(&size)
+	return size, err
+}
+
+const markVersionsComplete = `-- name: MarkVersionsComplete :exec
+UPDATE versions SET complete = true
+WHERE namespace_id = $1 AND package_id = $2 AND id = ANY ($3::bigint[]) AND NOT complete
+`
+
+type MarkVersionsCompleteParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	IDs         []int64
+}
+
+func (q *Queries) MarkVersionsComplete(ctx context.Context, arg MarkVersionsCompleteParams) error {
+	_, err := q.db.Exec(ctx, markVersionsComplete, arg.NamespaceID, arg.PackageID, arg.IDs)
+	return err
+}
+
 const missingFiles = `-- name: MissingFiles :many
-SELECT v.name AS version, f.name FROM files f
+SELECT v.name AS version, f.name, f.unconfirmed_by::text AS uploader, f.created_at FROM files f
 JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
-WHERE f.namespace_id = $1 AND f.package_id = $2 AND f.unconfirmed_by = $3::text
-  AND f.withdrawn AND f.created_at > $4
+WHERE f.namespace_id = $1 AND f.package_id = $2 AND f.unconfirmed_by IS NOT NULL AND f.withdrawn
   AND NOT EXISTS (SELECT FROM files again
                   WHERE again.namespace_id = f.namespace_id AND again.package_id = f.package_id AND again.version_id = f.version_id
                     AND again.id > f.id AND again.deleted_at IS NULL
@@ -73,24 +180,18 @@ WHERE f.namespace_id = $1 AND f.package_id = $2 AND f.unconfirmed_by = $3::text
 type MissingFilesParams struct {
 	NamespaceID uuid.UUID
 	PackageID   int64
-	Uploader    string
-	Since       time.Time
 }
 
 type MissingFilesRow struct {
-	Version string
-	Name    string
+	Version   string
+	Name      string
+	Uploader  string
+	CreatedAt time.Time
 }
 
-// MissingFiles finds what was taken back from a principal, unless it has since sent that
-// file again, or another build of it.
+// MissingFiles finds what was taken back, unless it or another build of it has been sent since.
 func (q *Queries) MissingFiles(ctx context.Context, arg MissingFilesParams) ([]MissingFilesRow, error) {
-	rows, err := q.db.Query(ctx, missingFiles,
-		arg.NamespaceID,
-		arg.PackageID,
-		arg.Uploader,
-		arg.Since,
-	)
+	rows, err := q.db.Query(ctx, missingFiles, arg.NamespaceID, arg.PackageID)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +199,12 @@ func (q *Queries) MissingFiles(ctx context.Context, arg MissingFilesParams) ([]M
 	var items []MissingFilesRow
 	for rows.Next() {
 		var i MissingFilesRow
-		if err := rows.Scan(&i.Version, &i.Name); err != nil {
+		if err := rows.Scan(
+			&i.Version,
+			&i.Name,
+			&i.Uploader,
+			&i.CreatedAt,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -107,28 +213,6 @@ func (q *Queries) MissingFiles(ctx context.Context, arg MissingFilesParams) ([]M
 		return nil, err
 	}
 	return items, nil
-}
-
-const setVersionsComplete = `-- name: SetVersionsComplete :exec
-UPDATE versions SET complete = $1
-WHERE namespace_id = $2 AND package_id = $3 AND id = ANY ($4::bigint[]) AND complete <> $1
-`
-
-type SetVersionsCompleteParams struct {
-	Complete    bool
-	NamespaceID uuid.UUID
-	PackageID   int64
-	IDs         []int64
-}
-
-func (q *Queries) SetVersionsComplete(ctx context.Context, arg SetVersionsCompleteParams) error {
-	_, err := q.db.Exec(ctx, setVersionsComplete,
-		arg.Complete,
-		arg.NamespaceID,
-		arg.PackageID,
-		arg.IDs,
-	)
-	return err
 }
 
 const withdrawFile = `-- name: WithdrawFile :exec

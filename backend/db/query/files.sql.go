@@ -424,7 +424,7 @@ ON CONFLICT (namespace_id, package_id, version_id, name, trash_id)
 DO UPDATE SET sha256 = excluded.sha256, media_type = excluded.media_type, build_group = excluded.build_group,
               metadata = excluded.metadata, counts_as_download = excluded.counts_as_download,
               outlives_version = excluded.outlives_version, essential = excluded.essential,
-              created_at = excluded.created_at, deleted_at = NULL, withdrawn = false,
+              created_at = excluded.created_at, deleted_at = NULL, withdrawn = false, replaced_sha256 = files.sha256,
               unconfirmed_by = CASE WHEN files.sha256 <> excluded.sha256 THEN excluded.unconfirmed_by END
 `
 
@@ -469,7 +469,7 @@ func (q *Queries) PutFiles(ctx context.Context, arg PutFilesParams) error {
 }
 
 const shownFilesOfVersion = `-- name: ShownFilesOfVersion :many
-SELECT id, name, sha256, essential, unconfirmed_by, created_at FROM files
+SELECT id, name, sha256, essential FROM files
 WHERE namespace_id = $1 AND package_id = $2 AND version_id = $3::bigint AND deleted_at IS NULL
 `
 
@@ -480,12 +480,10 @@ type ShownFilesOfVersionParams struct {
 }
 
 type ShownFilesOfVersionRow struct {
-	ID            int64
-	Name          string
-	SHA256        []byte
-	Essential     bool
-	UnconfirmedBy *string
-	CreatedAt     time.Time
+	ID        int64
+	Name      string
+	SHA256    []byte
+	Essential bool
 }
 
 func (q *Queries) ShownFilesOfVersion(ctx context.Context, arg ShownFilesOfVersionParams) ([]ShownFilesOfVersionRow, error) {
@@ -502,8 +500,6 @@ func (q *Queries) ShownFilesOfVersion(ctx context.Context, arg ShownFilesOfVersi
 			&i.Name,
 			&i.SHA256,
 			&i.Essential,
-			&i.UnconfirmedBy,
-			&i.CreatedAt,
 		); err != nil {
 			return nil, err
 		}

@@ -12,6 +12,36 @@ import (
 	"github.com/google/uuid"
 )
 
+const countTags = `-- name: CountTags :one
+SELECT (SELECT count(*) FROM (SELECT FROM tags t WHERE t.namespace_id = $1 AND t.package_id = $2 LIMIT $3) few) AS tags,
+       (SELECT count(*) FROM tags t WHERE t.namespace_id = $1 AND t.package_id = $2 AND t.name = ANY ($4::text[])) AS named
+`
+
+type CountTagsParams struct {
+	NamespaceID uuid.UUID
+	PackageID   int64
+	Most        int32
+	Names       []string
+}
+
+type CountTagsRow struct {
+	Tags  int64
+	Named int64
+}
+
+// CountTags returns how many tags a package has, up to a limit, and how many of some names.
+func (q *Queries) CountTags(ctx context.Context, arg CountTagsParams) (CountTagsRow, error) {
+	row := q.db.QueryRow(ctx, countTags,
+		arg.NamespaceID,
+		arg.PackageID,
+		arg.Most,
+		arg.Names,
+	)
+	var i CountTagsRow
+	err := row.Scan(&i.Tags, &i.Named)
+	return i, err
+}
+
 const deleteTags = `-- name: DeleteTags :exec
 DELETE FROM tags WHERE namespace_id = $1 AND package_id = $2 AND name = ANY ($3::text[])
 `

@@ -160,7 +160,7 @@ SELECT repository, package, version, build, file, tag, moved, deleted_at, packag
      JOIN packages p ON p.namespace_id = f.namespace_id AND p.id = f.package_id
      JOIN repositories r ON r.id = f.repository_id
      WHERE f.namespace_id = $1 AND f.deleted_at <= $2::timestamptz
-       AND v.deleted_at IS NULL AND p.deleted_at IS NULL AND r.deleted_at IS NULL
+       AND (v.deleted_at IS NULL OR f.trash_id <> 0) AND p.deleted_at IS NULL AND r.deleted_at IS NULL
        AND (f.deleted_at, f.package_id, f.version_id, item.key) < ($2::timestamptz, $3::bigint, $4::bigint, $5::text)
        AND ($6::uuid IS NULL OR r.id = $6::uuid)
      ORDER BY f.deleted_at DESC, f.package_id DESC, f.version_id DESC, item.key DESC LIMIT $7)

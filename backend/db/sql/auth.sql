@@ -42,13 +42,14 @@ RETURNING coalesce((SELECT b.role FROM before b), 0)::integer;
 INSERT INTO token_grants (token_id, namespace_id, repository_id, role) VALUES (@token_id, @namespace_id, @repository_id, @role);
 
 -- LimitTokenGrants brings what a principal's scoped tokens have within a scope down to
--- what the principal has. With @removing, they lose their role on the scope itself in any
--- case. It returns how many grants it has changed.
+-- what the principal has. On the scope itself they keep at most @most, and only with @inside
+-- does anything within it change. It returns how many grants it has changed.
 -- name: LimitTokenGrants :one
 WITH inside AS (
     SELECT k.id, k.role,
-           CASE WHEN @removing::boolean AND k.namespace_id IS NOT DISTINCT FROM sqlc.narg(namespace_id)::uuid
-                     AND k.repository_id IS NOT DISTINCT FROM sqlc.narg(repository_id)::uuid THEN 0
+           CASE WHEN k.namespace_id IS NOT DISTINCT FROM sqlc.narg(namespace_id)::uuid
+                     AND k.repository_id IS NOT DISTINCT FROM sqlc.narg(repository_id)::uuid THEN @most::integer
+                WHEN NOT @inside::boolean THEN k.role
                 ELSE (SELECT coalesce(max(g.role), 0) FROM grants g WHERE g.principal_id = t.principal_id
                         AND (g.namespace_id IS NULL OR g.namespace_id = k.namespace_id)
                         AND (g.repository_id IS NULL OR g.repository_id = k.repository_id)) END AS allowed

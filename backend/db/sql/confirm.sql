@@ -17,18 +17,33 @@ UPDATE files SET unconfirmed_by = NULL, withdrawn = false
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = ANY (@ids::bigint[])
   AND unconfirmed_by = coalesce(sqlc.narg(uploader), unconfirmed_by) AND deleted_at IS NULL;
 
--- MissingFiles finds what was taken back from a principal, unless it has since sent that
--- file again, or another build of it.
+-- MissingFiles finds what was taken back, unless it or another build of it has been sent since.
 -- name: MissingFiles :many
-SELECT v.name AS version, f.name FROM files f
+SELECT v.name AS version, f.name, f.unconfirmed_by::text AS uploader, f.created_at FROM files f
 JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
-WHERE f.namespace_id = @namespace_id AND f.package_id = @package_id AND f.unconfirmed_by = @uploader::text
-  AND f.withdrawn AND f.created_at > @since
+WHERE f.namespace_id = @namespace_id AND f.package_id = @package_id AND f.unconfirmed_by IS NOT NULL AND f.withdrawn
   AND NOT EXISTS (SELECT FROM files again
                   WHERE again.namespace_id = f.namespace_id AND again.package_id = f.package_id AND again.version_id = f.version_id
                     AND again.id > f.id AND again.deleted_at IS NULL
                     AND replace(again.name, again.build_group COLLATE "C", '') = replace(f.name, f.build_group COLLATE "C", ''));
 
--- name: SetVersionsComplete :exec
-UPDATE versions SET complete = @complete
-WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = ANY (@ids::bigint[]) AND complete <> @complete;
+-- name: MarkVersionsComplete :exec
+UPDATE versions SET complete = true
+WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = ANY (@ids::bigint[]) AND NOT complete;
+
+-- name: ConfirmFilesByName :exec
+UPDATE files f SET unconfirmed_by = NULL FROM packages p
+JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id
+WHERE p.namespace_id = @namespace_id AND p.repository_id = @repository_id AND p.name = @package AND v.name = @version
+  AND f.namespace_id = v.namespace_id AND f.package_id = v.package_id AND f.version_id = v.id AND f.name = ANY (@names::text[])
+  AND f.unconfirmed_by IS NOT NULL AND NOT f.withdrawn;
+
+-- name: GetUnconfirmedFile :one
+SELECT f.id, f.sha256, f.replaced_sha256, f.media_type, f.build_group, f.metadata, f.counts_as_download, f.outlives_version
+FROM files f JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
+WHERE f.namespace_id = @namespace_id AND f.package_id = @package_id AND f.id = @id
+  AND f.unconfirmed_by = @uploader::text AND f.created_at > @since AND NOT f.essential AND NOT v.pinned;
+
+-- LockUsableBlob keeps the collector from a blob that may have no reference.
+-- name: LockUsableBlob :one
+SELECT size FROM blobs WHERE namespace_id = @namespace_id AND sha256 = @sha256 AND damaged_at IS NULL FOR NO KEY UPDATE;

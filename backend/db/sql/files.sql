@@ -24,7 +24,7 @@ WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id =
   AND name = ANY (@names::text[]) AND trash_id = 0;
 
 -- name: ShownFilesOfVersion :many
-SELECT id, name, sha256, essential, unconfirmed_by, created_at FROM files
+SELECT id, name, sha256, essential FROM files
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id::bigint AND deleted_at IS NULL;
 
 -- HasDamage looks at the version's essential files, and at those of all that it contains.
@@ -55,7 +55,7 @@ ON CONFLICT (namespace_id, package_id, version_id, name, trash_id)
 DO UPDATE SET sha256 = excluded.sha256, media_type = excluded.media_type, build_group = excluded.build_group,
               metadata = excluded.metadata, counts_as_download = excluded.counts_as_download,
               outlives_version = excluded.outlives_version, essential = excluded.essential,
-              created_at = excluded.created_at, deleted_at = NULL, withdrawn = false,
+              created_at = excluded.created_at, deleted_at = NULL, withdrawn = false, replaced_sha256 = files.sha256,
               unconfirmed_by = CASE WHEN files.sha256 <> excluded.sha256 THEN excluded.unconfirmed_by END;
 
 -- TrashFiles frees the files' names. Those that are hidden already keep their date.

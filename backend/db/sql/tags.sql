@@ -85,3 +85,8 @@ WHERE (@version::text = '' OR @version::text IN (v.name, v.alias))
                   WHERE present.namespace_id = @namespace_id AND present.package_id = @package_id AND present.name = @name
                     AND present.version_id = v.id AND v.deleted_at IS NULL)
 ORDER BY earlier.revision DESC LIMIT 1;
+
+-- CountTags returns how many tags a package has, up to a limit, and how many of some names.
+-- name: CountTags :one
+SELECT (SELECT count(*) FROM (SELECT FROM tags t WHERE t.namespace_id = @namespace_id AND t.package_id = @package_id LIMIT @most) few) AS tags,
+       (SELECT count(*) FROM tags t WHERE t.namespace_id = @namespace_id AND t.package_id = @package_id AND t.name = ANY (@names::text[])) AS named;

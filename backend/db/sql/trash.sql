@@ -35,7 +35,7 @@ SELECT * FROM (
      JOIN packages p ON p.namespace_id = f.namespace_id AND p.id = f.package_id
      JOIN repositories r ON r.id = f.repository_id
      WHERE f.namespace_id = @namespace_id AND f.deleted_at <= @before::timestamptz
-       AND v.deleted_at IS NULL AND p.deleted_at IS NULL AND r.deleted_at IS NULL
+       AND (v.deleted_at IS NULL OR f.trash_id <> 0) AND p.deleted_at IS NULL AND r.deleted_at IS NULL
        AND (f.deleted_at, f.package_id, f.version_id, item.key) < (@before::timestamptz, @before_package::bigint, @before_version::bigint, @before_key::text)
        AND (sqlc.narg(repository_id)::uuid IS NULL OR r.id = sqlc.narg(repository_id)::uuid)
      ORDER BY f.deleted_at DESC, f.package_id DESC, f.version_id DESC, item.key DESC LIMIT @max_rows)

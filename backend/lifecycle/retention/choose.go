@@ -152,12 +152,13 @@ func (p Policy) unwanted(pkg string, versions []*Version, links links, run Run) 
 	return going
 }
 
-// namingPatterns returns the rules' `versions`, without those that match everything.
+// namingPatterns returns the rules' `versions`, without those that start with a wildcard:
+// `*` and `*-*` are meant for versions, and match tags by chance.
 func (p Policy) namingPatterns(pkg string) (patterns []string) {
 	for _, rule := range p.rules(targetVersions, pkg) {
 		patterns = append(patterns, rule.GetVersions()...)
 	}
-	return slices.DeleteFunc(patterns, func(pattern string) bool { return strings.Trim(pattern, "*") == "" })
+	return slices.DeleteFunc(patterns, func(pattern string) bool { return strings.IndexAny(pattern, "*?") == 0 })
 }
 
 func keeps(rule *v1.RetentionRule, version *Version, now time.Time) bool {

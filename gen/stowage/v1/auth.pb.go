@@ -607,10 +607,12 @@ type CreateClientTokenRequest struct {
 	// Leave out the right to publish.
 	ReadOnly bool `protobuf:"varint,2,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	// These two are as in CreateTokenRequest.
-	Description   string               `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
-	Ttl           *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Description string               `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
+	Ttl         *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Up to 100 more, for a client that keeps one credential for a whole host.
+	OtherRepositories []string `protobuf:"bytes,5,rep,name=other_repositories,json=otherRepositories,proto3" json:"other_repositories,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *CreateClientTokenRequest) Reset() {
@@ -667,6 +669,13 @@ func (x *CreateClientTokenRequest) GetDescription() string {
 func (x *CreateClientTokenRequest) GetTtl() *durationpb.Duration {
 	if x != nil {
 		return x.Ttl
+	}
+	return nil
+}
+
+func (x *CreateClientTokenRequest) GetOtherRepositories() []string {
+	if x != nil {
+		return x.OtherRepositories
 	}
 	return nil
 }
@@ -1337,14 +1346,15 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"V\n" +
 	"\x13CreateTokenResponse\x12'\n" +
 	"\x05token\x18\x01 \x01(\v2\x11.stowage.v1.TokenR\x05token\x12\x16\n" +
-	"\x06secret\x18\x02 \x01(\tR\x06secret\"\xa6\x01\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\"\xd5\x01\n" +
 	"\x18CreateClientTokenRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12\x1b\n" +
 	"\tread_only\x18\x02 \x01(\bR\breadOnly\x12 \n" +
 	"\vdescription\x18\x03 \x01(\tR\vdescription\x12+\n" +
-	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"\\\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12-\n" +
+	"\x12other_repositories\x18\x05 \x03(\tR\x11otherRepositories\"\\\n" +
 	"\x19CreateClientTokenResponse\x12'\n" +
 	"\x05token\x18\x01 \x01(\v2\x11.stowage.v1.TokenR\x05token\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\"m\n" +

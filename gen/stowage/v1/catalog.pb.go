@@ -256,7 +256,7 @@ type Version struct {
 	Pinned bool `protobuf:"varint,12,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	// The first 100 in byte order. Set only with `with_tags`.
 	Tags []string `protobuf:"bytes,13,rep,name=tags,proto3" json:"tags,omitempty"`
-	// CompleteVersions has named it, and no file has been deleted from it since.
+	// CompleteVersions has marked it.
 	Complete      bool `protobuf:"varint,14,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1299,12 +1299,15 @@ func (*ConfirmFileResponse) Descriptor() ([]byte, []int) {
 }
 
 type CompleteVersionsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repository    string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
-	Package       string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
-	Versions      []string               `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Package    string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
+	Versions   []string               `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
+	// Those of them that get `Version.complete`, because their files do not show that
+	// they are whole.
+	MarkedVersions []string `protobuf:"bytes,4,rep,name=marked_versions,json=markedVersions,proto3" json:"marked_versions,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *CompleteVersionsRequest) Reset() {
@@ -1358,10 +1361,17 @@ func (x *CompleteVersionsRequest) GetVersions() []string {
 	return nil
 }
 
+func (x *CompleteVersionsRequest) GetMarkedVersions() []string {
+	if x != nil {
+		return x.MarkedVersions
+	}
+	return nil
+}
+
 type CompleteVersionsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The files that were taken back and not sent again. Each has only its version
-	// and its name.
+	// The files that have just been taken from the caller, and not sent again. Each has
+	// only its version and its name.
 	MissingFiles  []*File `protobuf:"bytes,1,rep,name=missing_files,json=missingFiles,proto3" json:"missing_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3199,12 +3209,14 @@ func (x *ListTagsResponse) GetNextPageToken() string {
 }
 
 type DeleteTagRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repository    string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
-	Package       string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
-	Tag           string                 `protobuf:"bytes,3,opt,name=tag,proto3" json:"tag,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Package    string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
+	Tag        string                 `protobuf:"bytes,3,opt,name=tag,proto3" json:"tag,omitempty"`
+	// As in DeletePackageRequest.
+	ExpectedRevision int64 `protobuf:"varint,4,opt,name=expected_revision,json=expectedRevision,proto3" json:"expected_revision,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *DeleteTagRequest) Reset() {
@@ -3256,6 +3268,13 @@ func (x *DeleteTagRequest) GetTag() string {
 		return x.Tag
 	}
 	return ""
+}
+
+func (x *DeleteTagRequest) GetExpectedRevision() int64 {
+	if x != nil {
+		return x.ExpectedRevision
+	}
+	return 0
 }
 
 type DeleteTagResponse struct {
@@ -3413,13 +3432,14 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x12\n" +
 	"\x04name\x18\x04 \x01(\tR\x04name\x121\n" +
 	"\bexpected\x18\x05 \x01(\v2\x15.stowage.v1.ChecksumsR\bexpected\"\x15\n" +
-	"\x13ConfirmFileResponse\"o\n" +
+	"\x13ConfirmFileResponse\"\x98\x01\n" +
 	"\x17CompleteVersionsRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12\x18\n" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12\x1a\n" +
-	"\bversions\x18\x03 \x03(\tR\bversions\"Q\n" +
+	"\bversions\x18\x03 \x03(\tR\bversions\x12'\n" +
+	"\x0fmarked_versions\x18\x04 \x03(\tR\x0emarkedVersions\"Q\n" +
 	"\x18CompleteVersionsResponse\x125\n" +
 	"\rmissing_files\x18\x01 \x03(\v2\x10.stowage.v1.FileR\fmissingFiles\"c\n" +
 	"\x11GetPackageRequest\x12\x1e\n" +
@@ -3573,13 +3593,14 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\"_\n" +
 	"\x10ListTagsResponse\x12#\n" +
 	"\x04tags\x18\x01 \x03(\v2\x0f.stowage.v1.TagR\x04tags\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"^\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x8b\x01\n" +
 	"\x10DeleteTagRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12\x18\n" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12\x10\n" +
-	"\x03tag\x18\x03 \x01(\tR\x03tag\"\x13\n" +
+	"\x03tag\x18\x03 \x01(\tR\x03tag\x12+\n" +
+	"\x11expected_revision\x18\x04 \x01(\x03R\x10expectedRevision\"\x13\n" +
 	"\x11DeleteTagResponse*\x88\x01\n" +
 	"\bLinkKind\x12\x19\n" +
 	"\x15LINK_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +

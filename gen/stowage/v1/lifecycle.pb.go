@@ -313,7 +313,7 @@ func (x *TrashItem) GetMoved() bool {
 // what is pinned, the holders of a required or an immutable tag, the newest build
 // of each file of a version, and what a kept version contains or has attached to
 // it. Unless the format has `tags_expire`, it also keeps the holder of any tag that
-// no rule's `versions` names; a bare `*` names none.
+// no rule's `versions` names; a pattern that starts with a wildcard names none.
 type RetentionPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 100. With none, everything is kept.

@@ -28,6 +28,8 @@ type Tool struct {
 	NeedsToken bool
 	// OnlyReads says that the tool never publishes.
 	OnlyReads bool
+	// PerHost says that it keeps one credential for all the repositories of a host.
+	PerHost bool
 }
 
 // Tools has the most usual of each format first.
@@ -36,9 +38,9 @@ var Tools = []Tool{
 	{Name: "yarn", Title: "Yarn 2 and later", Format: v1.Format_FORMAT_NPM},
 	{Name: "maven", Title: "Maven", Format: v1.Format_FORMAT_MAVEN},
 	{Name: "gradle", Title: "Gradle", Format: v1.Format_FORMAT_MAVEN},
-	{Name: "docker", Title: "Docker", Format: v1.Format_FORMAT_OCI},
+	{Name: "docker", Title: "Docker", Format: v1.Format_FORMAT_OCI, PerHost: true},
 	{Name: "containerd", Title: "containerd", Format: v1.Format_FORMAT_OCI, OnlyReads: true},
-	{Name: "kubernetes", Title: "Kubernetes", Format: v1.Format_FORMAT_OCI, NeedsToken: true, OnlyReads: true},
+	{Name: "kubernetes", Title: "Kubernetes", Format: v1.Format_FORMAT_OCI, NeedsToken: true, OnlyReads: true, PerHost: true},
 	{Name: "curl", Title: "curl", Format: v1.Format_FORMAT_GENERIC},
 }
 

@@ -61,8 +61,8 @@ func entityTags(lines []string, allowWeak bool) (entries []string) {
 // Neither has an ETag.
 func CheckFolder(ctx context.Context, r *http.Request, backend *client.Client, repository, pkg, version string) (err error) {
 	condition := Condition(r)
-	matches := len(condition.GetIfMatch()) == 0 || slices.Contains(condition.GetIfMatch(), "*")
-	if matches && !slices.Contains(condition.GetIfNoneMatch(), "*") {
+	holds := len(condition.GetIfMatch()) == 0 || slices.Contains(condition.GetIfMatch(), "*")
+	if holds && !slices.Contains(condition.GetIfNoneMatch(), "*") {
 		return nil
 	}
 	if version == "" {
@@ -78,13 +78,36 @@ func CheckFolder(ctx context.Context, r *http.Request, backend *client.Client, r
 	return web.Invalid(conditionFailed, "the condition failed: this exists, and only a file has an ETag")
 }
 
-// checkIfMatch is for a read, whose If-None-Match the backend has applied.
+// CheckFile applies the request's conditions to a file. It returns the revision of the
+// package at which they held, or zero if there are none.
+func CheckFile(ctx context.Context, r *http.Request, backend *client.Client, repository string, file *v1.FileSelector) (int64, error) {
+	condition := Condition(r)
+	if condition == nil {
+		return 0, nil
+	}
+	found, err := backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: repository, Package: file.GetPackage()})
+	if err != nil {
+		return 0, err
+	}
+	opened, err := backend.Blobs.OpenFile(ctx, &v1.OpenFileRequest{Repository: repository, File: file, MetadataOnly: true})
+	if err != nil {
+		return 0, err
+	}
+	if matches(condition.GetIfNoneMatch(), opened.GetFile()) {
+		return 0, web.Invalid(conditionFailed, "the condition If-None-Match failed: %s exists", file.GetName())
+	}
+	return found.GetPackage().GetRevision(), checkIfMatch(r, opened.GetFile())
+}
+
+func matches(entries []string, file *v1.File) bool {
+	return slices.Contains(entries, "*") || slices.Contains(entries, file.GetChecksums().GetSha256())
+}
+
 func checkIfMatch(r *http.Request, file *v1.File) error {
-	wanted, actual := entityTags(r.Header["If-Match"], false), file.GetChecksums().GetSha256()
-	if len(wanted) == 0 || slices.Contains(wanted, "*") || slices.Contains(wanted, actual) {
+	if wanted := entityTags(r.Header["If-Match"], false); len(wanted) == 0 || matches(wanted, file) {
 		return nil
 	}
-	return web.Invalid(conditionFailed, "the condition If-Match failed: %s is sha256:%s", file.GetName(), actual)
+	return web.Invalid(conditionFailed, "the condition If-Match failed: %s is sha256:%s", file.GetName(), file.GetChecksums().GetSha256())
 }
 
 func knowsAny(r *http.Request) bool { return r.Header.Get("If-None-Match") == "*" }

@@ -156,8 +156,8 @@ type AuthServiceClient interface {
 	// Stops or restarts all tokens of a principal. Needs admin on the instance.
 	SetPrincipalDisabled(context.Context, *v1.SetPrincipalDisabledRequest) (*v1.SetPrincipalDisabledResponse, error)
 	// Gives a principal a role on a scope, in place of the one it had there.
-	// If that is lower, its scoped tokens keep no more there than it has. Needs admin
-	// on that scope.
+	// Its scoped tokens keep no higher role on that scope, nor inside it if the role
+	// falls. Needs admin on that scope.
 	SetGrant(context.Context, *v1.SetGrantRequest) (*v1.SetGrantResponse, error)
 	// Takes away the role on a scope from a principal and from its scoped tokens.
 	// Inside that scope, they keep no more than it still has. Needs admin on the scope.
@@ -197,8 +197,8 @@ type AuthServiceHandler interface {
 	// Stops or restarts all tokens of a principal. Needs admin on the instance.
 	SetPrincipalDisabled(context.Context, *v1.SetPrincipalDisabledRequest) (*v1.SetPrincipalDisabledResponse, error)
 	// Gives a principal a role on a scope, in place of the one it had there.
-	// If that is lower, its scoped tokens keep no more there than it has. Needs admin
-	// on that scope.
+	// Its scoped tokens keep no higher role on that scope, nor inside it if the role
+	// falls. Needs admin on that scope.
 	SetGrant(context.Context, *v1.SetGrantRequest) (*v1.SetGrantResponse, error)
 	// Takes away the role on a scope from a principal and from its scoped tokens.
 	// Inside that scope, they keep no more than it still has. Needs admin on the scope.

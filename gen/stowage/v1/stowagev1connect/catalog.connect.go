@@ -228,11 +228,12 @@ type CatalogServiceClient interface {
 	// ERROR_REASON_CHECKSUM_MISMATCH if they differ. If the format has
 	// `checksums_follow`, the file then goes to the trash, provided that the caller
 	// uploaded it in the last ten minutes and nothing has confirmed it: no checksum,
-	// and no CompleteVersions. Needs publisher.
+	// no other upload under its name, and no CompleteVersions. If it had overwritten
+	// another, that one comes back. Needs publisher.
 	ConfirmFile(context.Context, *v1.ConfirmFileRequest) (*v1.ConfirmFileResponse, error)
 	// Says that the caller has sent all the files of some versions, which confirms them.
 	// It passes over a version that does not exist, or that lacks a file which
-	// ConfirmFile has just taken from the caller. Needs publisher.
+	// ConfirmFile has taken back. Needs publisher.
 	CompleteVersions(context.Context, *v1.CompleteVersionsRequest) (*v1.CompleteVersionsResponse, error)
 	// Returns a package with its current revision. Needs reader.
 	GetPackage(context.Context, *v1.GetPackageRequest) (*v1.GetPackageResponse, error)
@@ -310,11 +311,12 @@ type CatalogServiceHandler interface {
 	// ERROR_REASON_CHECKSUM_MISMATCH if they differ. If the format has
 	// `checksums_follow`, the file then goes to the trash, provided that the caller
 	// uploaded it in the last ten minutes and nothing has confirmed it: no checksum,
-	// and no CompleteVersions. Needs publisher.
+	// no other upload under its name, and no CompleteVersions. If it had overwritten
+	// another, that one comes back. Needs publisher.
 	ConfirmFile(context.Context, *v1.ConfirmFileRequest) (*v1.ConfirmFileResponse, error)
 	// Says that the caller has sent all the files of some versions, which confirms them.
 	// It passes over a version that does not exist, or that lacks a file which
-	// ConfirmFile has just taken from the caller. Needs publisher.
+	// ConfirmFile has taken back. Needs publisher.
 	CompleteVersions(context.Context, *v1.CompleteVersionsRequest) (*v1.CompleteVersionsResponse, error)
 	// Returns a package with its current revision. Needs reader.
 	GetPackage(context.Context, *v1.GetPackageRequest) (*v1.GetPackageResponse, error)
