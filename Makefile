@@ -55,7 +55,7 @@ examples/typescript/node_modules: examples/typescript/package-lock.json
 
 lint-typescript: examples/typescript/node_modules
 	cd examples/typescript && npm run generate && npm run lint
-	cd shims/console/assets && export PATH="$(CURDIR)/examples/typescript/node_modules/.bin:$$PATH" && \
+	cd console/assets && export PATH="$(CURDIR)/examples/typescript/node_modules/.bin:$$PATH" && \
 	tsc --noEmit --allowJs --checkJs --strict --target es2023 --lib es2023,dom console.js && \
 	biome check --error-on-warnings --indent-style space --line-width 110 console.js styles
 
@@ -75,9 +75,9 @@ generate: api-reference pages
 
 pages:
 	$(call need,$(TEMPL))
-	rm -f shims/console/*_templ.go
-	"$(TOOLS)/templ" fmt -log-level warn shims/console
-	"$(TOOLS)/templ" generate -log-level warn -include-version=false -path shims/console
+	rm -f console/*_templ.go
+	"$(TOOLS)/templ" fmt -log-level warn console
+	"$(TOOLS)/templ" generate -log-level warn -include-version=false -path console
 
 api-reference:
 	$(call need,$(BUF))
@@ -85,8 +85,8 @@ api-reference:
 
 check-generated:
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && \
-	cp -R gen backend/db/query shims/console docs/api-reference.md "$$before" && $(MAKE) generate && \
-	diff -r "$$before/gen" gen && diff -r "$$before/query" backend/db/query && diff -r "$$before/console" shims/console && \
+	cp -R gen backend/db/query console docs/api-reference.md "$$before" && $(MAKE) generate && \
+	diff -r "$$before/gen" gen && diff -r "$$before/query" backend/db/query && diff -r "$$before/console" console && \
 	diff "$$before/api-reference.md" docs/api-reference.md
 	go mod tidy -diff
 

@@ -15,6 +15,7 @@ import (
 	"connectrpc.com/connect/v2/connecthttp"
 
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 const (
@@ -49,7 +50,7 @@ type options struct {
 	retry        *Retry
 }
 
-// WithToken sends the token with every call whose context has no Caller.
+// WithToken sends the token with every call.
 func WithToken(token string) Option { return func(o *options) { o.token = token } }
 
 // WithHTTPClient makes Dial use this client, for its TLS or proxy settings.
@@ -92,7 +93,7 @@ func NewHTTPClient() *http.Client {
 // New returns a Client on any Connect transport.
 func New(transport connect.Transport, opts ...Option) *Client {
 	o := resolve(opts)
-	interceptors := append([]connect.ClientInterceptor{identify(o.token)}, o.interceptors...)
+	interceptors := append([]connect.ClientInterceptor{wire.Identify(o.token)}, o.interceptors...)
 	var retry Retry
 	if o.retry != nil {
 		retry = *o.retry

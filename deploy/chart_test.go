@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
-	"github.com/stowage-registry/stowage/internal/config"
+	"github.com/stowage-registry/stowage/app/config"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 )
 

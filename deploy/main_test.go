@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/stowage-registry/stowage/internal/config"
+	"github.com/stowage-registry/stowage/app/config"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 )
 

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/stowage-registry/stowage/internal/localpg"
+	"github.com/stowage-registry/stowage/app/localpg"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 )
 

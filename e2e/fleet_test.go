@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/stowage-registry/stowage/app/localpg"
 	"github.com/stowage-registry/stowage/client"
-	"github.com/stowage-registry/stowage/internal/localpg"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 	"github.com/stowage-registry/stowage/internal/testenv/buckets"
 )

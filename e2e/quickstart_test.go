@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/stowage-registry/stowage/internal/config"
-	"github.com/stowage-registry/stowage/internal/localpg"
+	"github.com/stowage-registry/stowage/app/config"
+	"github.com/stowage-registry/stowage/app/localpg"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 )
 

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stowage-registry/stowage/app/localpg"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/internal/localpg"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 )
 

@@ -16,9 +16,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/stowage-registry/stowage/app/config"
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/internal/config"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 	"github.com/stowage-registry/stowage/internal/testenv/buckets"
 )

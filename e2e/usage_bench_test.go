@@ -11,8 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/stowage-registry/stowage/app/localpg"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/internal/localpg"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 )
 

@@ -2,10 +2,6 @@ package remote
 
 import (
 	"cmp"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/sha256"
 	"encoding/base64"
 	"net"
 	"net/url"
@@ -21,22 +17,6 @@ import (
 )
 
 const maxCredentialBytes = 16 << 10
-
-// newCipher returns nil for no key.
-func newCipher(key string) (cipher.AEAD, error) {
-	if key == "" {
-		return nil, nil
-	}
-	derived, err := hkdf.Key(sha256.New, []byte(key), nil, "stowage upstream credentials", 32)
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(derived)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
-}
 
 func originOf(address *url.URL) string {
 	port := map[string]string{"http": "80", "https": "443"}[address.Scheme]
@@ -94,7 +74,7 @@ func (s *Service) unseal(remote *catalog.Remote) (_ *v1.UpstreamCredential, open
 		return nil, false
 	}
 	credential := &v1.UpstreamCredential{}
-	plain, err := s.cipher.Open(nil, nil, remote.Credential, []byte(upstreamOrigin(remote.Settings)))
+	plain, err := s.cipher.Open(remote.Credential, upstreamOrigin(remote.Settings))
 	return credential, err == nil && proto.Unmarshal(plain, credential) == nil
 }
 
@@ -110,7 +90,7 @@ func (s *Service) seal(credential *v1.UpstreamCredential, origin string) ([]byte
 		return nil, fault.New(fault.InvalidArgument, "a credential can be stored only once the setting encryption_key is set")
 	}
 	plain, err := proto.Marshal(credential)
-	return s.cipher.Seal(nil, nil, plain, []byte(origin)), cmp.Or(err, names.CheckSize("the credential", len(whole), maxCredentialBytes))
+	return s.cipher.Seal(plain, origin), cmp.Or(err, names.CheckSize("the credential", len(whole), maxCredentialBytes))
 }
 
 // authorization returns the header of a repository's credential, or "".

@@ -18,6 +18,7 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/admission"
 	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/egress"
 	"github.com/stowage-registry/stowage/backend/fault"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
@@ -97,7 +98,7 @@ func (x *exchange) down(format string, args ...any) error {
 
 // broke explains an error of the network. No URL is in it, since one may be signed.
 func (x *exchange) broke(ctx context.Context, err error) error {
-	if refused, ok := errors.AsType[*refusedAddressError](err); ok {
+	if refused, ok := errors.AsType[*egress.RefusedError](err); ok {
 		return x.invalid("is refused: %s", refused)
 	}
 	if ctx.Err() != nil {

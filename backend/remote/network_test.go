@@ -20,7 +20,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/prototext"
 
-	"github.com/stowage-registry/stowage/backend/remote"
+	"github.com/stowage-registry/stowage/backend/egress"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	. "github.com/stowage-registry/stowage/internal/testenv"
 )
@@ -34,8 +34,8 @@ type fakeInternet struct {
 	dialled []string
 }
 
-func (n *fakeInternet) network() remote.Network {
-	return remote.Network{
+func (n *fakeInternet) network() egress.Network {
+	return egress.Network{
 		Resolve: func(_ context.Context, host string) (found []netip.Addr, err error) {
 			n.mu.Lock()
 			defer n.mu.Unlock()

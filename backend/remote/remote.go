@@ -5,24 +5,22 @@ package remote
 
 import (
 	"context"
-	"crypto/cipher"
 	"errors"
 	"log/slog"
-	"net/netip"
 	"sync"
-	"time"
 
 	"github.com/jonboulle/clockwork"
 	"github.com/maypok86/otter/v2"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
-	"golang.org/x/net/http/httpproxy"
 
 	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/admission"
 	"github.com/stowage-registry/stowage/backend/blobstore"
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db"
+	"github.com/stowage-registry/stowage/backend/egress"
+	"github.com/stowage-registry/stowage/backend/secrets"
 	"github.com/stowage-registry/stowage/backend/upload"
 )
 
@@ -30,12 +28,7 @@ const maxTokens = 10_000
 
 // Config holds the settings of upstreams.
 type Config struct {
-	AllowedNetworks []netip.Prefix
-	CAFile          string
-	// Timeout ends a request that has made no progress for this long.
-	Timeout time.Duration
-	Proxy   httpproxy.Config
-	Network Network
+	egress.Config
 	// EncryptionKey is empty when there is none.
 	EncryptionKey string
 	SpoolDir      string
@@ -62,8 +55,8 @@ type Parts struct {
 type Service struct {
 	Parts
 	config    Config
-	transport *transport
-	cipher    cipher.AEAD
+	transport *egress.Transport
+	cipher    *secrets.Cipher
 	tokens    *otter.Cache[tokenKey, token]
 	tracer    trace.Tracer
 	metrics   metrics
@@ -86,8 +79,8 @@ func New(parts Parts, config Config) (_ *Service, err error) {
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	var cipherErr error
-	s.cipher, cipherErr = newCipher(config.EncryptionKey)
-	s.transport, err = newTransport(config)
+	s.cipher, cipherErr = secrets.NewCipher(config.EncryptionKey, secrets.UpstreamCredentials)
+	s.transport, err = egress.NewTransport(config.Config)
 	return s, errors.Join(err, cipherErr, s.registerMetrics())
 }
 
@@ -96,5 +89,5 @@ func (s *Service) Close() {
 	s.end()
 	s.running.Wait()
 	s.flights.dropAll()
-	s.transport.close()
+	s.transport.Close()
 }

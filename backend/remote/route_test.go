@@ -9,6 +9,7 @@ import (
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	. "github.com/stowage-registry/stowage/internal/testenv"
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 const all = "main/all"
@@ -23,7 +24,7 @@ func (w world) publish(repository, pkg string) error { return put(w.t, w.Admin, 
 
 // route returns the sources that a shim is given for a caller, and after ">" who takes writes.
 func (w world) route(token, pkg string) (string, error) {
-	ctx := client.WithCaller(w.t.Context(), client.Caller{Token: token, ShimKey: ShimKey})
+	ctx := wire.WithCaller(w.t.Context(), wire.Caller{Token: token, ShimKey: ShimKey})
 	resolved, err := w.Admin.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{Repository: all, Package: pkg})
 	var words []string
 	for _, source := range resolved.GetSources() {
@@ -112,7 +113,7 @@ func TestAReaderCanNeitherPlantNorReadPastAShim(t *testing.T) {
 	w.CreateVirtual(t, all, v1.Format_FORMAT_MAVEN, &v1.Member{Repository: cache})
 	token := w.Token(t, "builder", "publisher:main")
 	for _, key := range []string{"", "a guess"} {
-		caller, ctx := w, client.WithCaller(t.Context(), client.Caller{Token: token, ShimKey: key})
+		caller, ctx := w, wire.WithCaller(t.Context(), wire.Caller{Token: token, ShimKey: key})
 		file := &v1.FileSelector{Package: "p", By: &v1.FileSelector_Digest{Digest: Digest(content)}}
 		reading := Must(w.Admin.Blobs.ReadBlob(ctx, &v1.ReadBlobRequest{Repository: cache, File: file}))(t)
 		for _, err := range []error{
@@ -134,7 +135,7 @@ func TestAReaderCanNeitherPlantNorReadPastAShim(t *testing.T) {
 	Equal(t, "requests", len(w.upstream.Requests("/planted")), 0)
 
 	// The key is no token.
-	wantReason(t, errorOf(w.open(client.WithCaller(t.Context(), client.Caller{ShimKey: ShimKey}), w.file("/f"))), "UNAUTHENTICATED", "reader")
+	wantReason(t, errorOf(w.open(wire.WithCaller(t.Context(), wire.Caller{ShimKey: ShimKey}), w.file("/f"))), "UNAUTHENTICATED", "reader")
 	shown := Must(w.Client(t, token).Repositories.GetRepository(t.Context(), &v1.GetRepositoryRequest{Repository: all}))(t)
 	Equal(t, "members shown to one who is no admin", shown.GetRepository().GetVirtual(), nil)
 }

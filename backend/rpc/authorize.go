@@ -14,8 +14,8 @@ import (
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
-	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 // call is what authorization found out. It is taken from the headers and the
@@ -56,12 +56,12 @@ func authorize(parts Parts) connect.ServerInterceptor {
 			}
 			info, _ := connect.CallInfoForServerContext(ctx)
 			c := &call{principal: &auth.Principal{}, catalog: parts.Catalog, info: info}
-			if key := info.RequestHeader().Get(client.ShimKeyHeader); key != "" {
+			if key := info.RequestHeader().Get(wire.ShimKeyHeader); key != "" {
 				c.byShim = subtle.ConstantTimeCompare([]byte(key), []byte(parts.ShimKey)) == 1
 			}
 			if header := info.RequestHeader().Get("Authorization"); header != "" {
 				var ok bool
-				if c.token, ok = client.TokenFromHeader(header); !ok {
+				if c.token, ok = wire.TokenFromHeader(header); !ok {
 					return fault.New(fault.Unauthenticated, "send the token as Bearer, or as the Basic password")
 				}
 				if c.principal, err = parts.Auth.Authenticate(ctx, c.token); err != nil {
@@ -193,7 +193,7 @@ func readerOfContent(ctx context.Context, c *call, first proto.Message) error {
 		return err
 	}
 	header := c.info.RequestHeader()
-	unresolved := header.Get(client.FormatHeader) != "" && header.Get(client.ShimKeyHeader) == ""
+	unresolved := header.Get(wire.FormatHeader) != "" && header.Get(wire.ShimKeyHeader) == ""
 	if c.repository.Kind == catalog.KindVirtual || unresolved {
 		return c.repository.MustBe(catalog.KindHosted)
 	}
@@ -277,7 +277,7 @@ func (c *call) findRepository(ctx context.Context) (err error) {
 	if c.repository, err = c.catalog.Repository(ctx, c.scope); err != nil {
 		return err
 	}
-	if expected := c.info.RequestHeader().Get(client.FormatHeader); expected != "" && expected != c.repository.Format.String() {
+	if expected := c.info.RequestHeader().Get(wire.FormatHeader); expected != "" && expected != c.repository.Format.String() {
 		return fault.New(fault.RepositoryNotFound, "repository %s has another format: %s", c.scope,
 			strings.ToLower(strings.TrimPrefix(c.repository.Format.String(), "FORMAT_")))
 	}

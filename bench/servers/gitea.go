@@ -12,8 +12,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/stowage-registry/stowage/app/localpg"
 	"github.com/stowage-registry/stowage/bench/load"
-	"github.com/stowage-registry/stowage/internal/localpg"
 )
 
 const giteaSettings = `

@@ -5,7 +5,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/stowage-registry/stowage/internal/cli"
+	"github.com/stowage-registry/stowage/app/cli"
 )
 
 func main() {

@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"go.opentelemetry.io/otel/trace/noop"
 
+	"github.com/stowage-registry/stowage/app/localpg"
 	"github.com/stowage-registry/stowage/backend/db"
-	"github.com/stowage-registry/stowage/internal/localpg"
 )
 
 const template = "migrated"

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/stowage-registry/stowage/internal/config"
+	"github.com/stowage-registry/stowage/app/config"
 )
 
 // build compiles the program once, with the race detector if the tests have it.

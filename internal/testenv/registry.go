@@ -11,12 +11,12 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/stowage-registry/stowage/app/config"
+	"github.com/stowage-registry/stowage/app/server"
 	"github.com/stowage-registry/stowage/backend"
-	"github.com/stowage-registry/stowage/backend/remote"
+	"github.com/stowage-registry/stowage/backend/egress"
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/internal/config"
-	"github.com/stowage-registry/stowage/internal/server"
 	"github.com/stowage-registry/stowage/internal/telemetry"
 )
 
@@ -43,7 +43,7 @@ type Options struct {
 	Traces  trace.TracerProvider
 	Metrics metric.MeterProvider
 	// Network does too. Upstreams on loopback are allowed unless the settings say otherwise.
-	Network remote.Network
+	Network egress.Network
 }
 
 // Registry is a running installation with the default repositories.

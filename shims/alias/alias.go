@@ -15,14 +15,14 @@ import (
 	"github.com/jonboulle/clockwork"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
 	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/generic"
-	"github.com/stowage-registry/stowage/shims/internal/web"
 	"github.com/stowage-registry/stowage/shims/maven"
 	"github.com/stowage-registry/stowage/shims/npm"
 	"github.com/stowage-registry/stowage/shims/oci"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // maxAge is how long ListAliases lets its answer be used, and the most that a
@@ -72,7 +72,7 @@ func (h *rewriter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // reload keeps the aliases that it has while the backend does not answer.
 func (h *rewriter) reload() *table {
 	_, _, _ = h.loading.Do("", func() (any, error) {
-		ctx, cancel := context.WithTimeout(client.WithCaller(context.Background(), client.Caller{ShimKey: h.ShimKey}), maxAge)
+		ctx, cancel := context.WithTimeout(wire.WithCaller(context.Background(), wire.Caller{ShimKey: h.ShimKey}), maxAge)
 		defer cancel()
 		started := h.clock.Now()
 		listed, err := h.Backend.Remotes.ListAliases(ctx, &v1.ListAliasesRequest{})

@@ -7,9 +7,9 @@ import (
 	"path"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/transfer"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 func (q *request) get(ctx context.Context) error {
@@ -34,7 +34,7 @@ func (q *request) get(ctx context.Context) error {
 }
 
 func (q *request) notFound() error {
-	return upstream.NotFound("%s not found in %s", q.location, q.repository)
+	return web.NotFound("%s not found in %s", q.location, q.repository)
 }
 
 // describe gives every file the same type, so that none is a page, a script or a

@@ -10,7 +10,7 @@ import (
 	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const (
@@ -96,5 +96,5 @@ func (q *request) notFound(ctx context.Context) error {
 	if err := web.Authorize(ctx, q.Backend, q.repository, v1.Role_ROLE_READER); err != nil {
 		return err
 	}
-	return upstream.NotFound("%.600s not found in %s", strings.Join(q.segments, "/"), q.repository)
+	return web.NotFound("%.600s not found in %s", strings.Join(q.segments, "/"), q.repository)
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // pluginKey starts the key of a plugin's property. Each prefix is its own

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // putMetadata keeps the plugin prefixes, and takes the upload as the end of a deploy. The

@@ -12,9 +12,9 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/transfer"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 var pageSuffixes = []string{".html", ".htm", ".xhtml"}
@@ -23,7 +23,7 @@ var pageSuffixes = []string{".html", ".htm", ".xhtml"}
 func (r remote) get(ctx context.Context, at coordinates) error {
 	name, isArtifact := at.parseName(r.fileName())
 	if !isArtifact {
-		return upstream.NotFound("%s is no file of %s", r.fileName(), at)
+		return web.NotFound("%s is no file of %s", r.fileName(), at)
 	}
 	if err := r.checkBlocks(at); err != nil {
 		return err
@@ -50,7 +50,7 @@ func (r remote) getListedBuild(ctx context.Context, at coordinates, name artifac
 	}
 	build, ok := found.content.buildOf(at, name)
 	if !ok {
-		return upstream.NotFound("%s has no build of %s", at, r.fileName())
+		return web.NotFound("%s has no build of %s", at, r.fileName())
 	}
 	return r.getFixed(ctx, at, build)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // memberListing lists a directory in one member. It is told of the remote members

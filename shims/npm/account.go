@@ -9,9 +9,9 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/internal/wire"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 func (q *request) ping(ctx context.Context) error {
@@ -44,7 +44,7 @@ func (q *request) login(ctx context.Context) error {
 	if strings.ContainsFunc(token, unicode.IsControl) {
 		return web.Refuse(http.StatusUnauthorized, "the token is not valid")
 	}
-	caller, err := q.Backend.Auth.WhoAmI(client.WithCaller(ctx, client.Caller{Token: token}), &v1.WhoAmIRequest{})
+	caller, err := q.Backend.Auth.WhoAmI(wire.WithCaller(ctx, wire.Caller{Token: token}), &v1.WhoAmIRequest{})
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // decodedFactor is about how many times its text a decoded audit holds.
@@ -33,7 +33,7 @@ type auditQuery interface {
 // audit refuses with 404 because clients retry a 5xx. An empty report would claim
 // that nothing is vulnerable.
 func (q *request) audit(ctx context.Context) error {
-	ctx = upstream.AsShim(ctx, q.Config)
+	ctx = web.AsShim(ctx, q.ShimKey)
 	var query auditQuery
 	switch q.subject {
 	case "advisories/bulk":

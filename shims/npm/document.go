@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/stowage-registry/stowage/shims"
-	"github.com/stowage-registry/stowage/shims/internal/web"
 	"github.com/stowage-registry/stowage/shims/npm/jsonstream"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // entryBytes is about what a map entry weighs beside its text.

@@ -4,7 +4,7 @@ import (
 	"io"
 
 	"github.com/stowage-registry/stowage/shims"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // Document is what the publish stream makes of its input.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // listing is the versions and tags of several members as one package.
@@ -123,7 +123,7 @@ func (l *listing) tagged(tag string) (offer, error) {
 	if o, ok := l.tags[tag]; ok {
 		return o, nil
 	}
-	return offer{}, cmp.Or(l.unheard, error(upstream.NotFound("%.300q of %s not found", tag, l.pkg)))
+	return offer{}, cmp.Or(l.unheard, error(web.NotFound("%.300q of %s not found", tag, l.pkg)))
 }
 
 // checkAny refuses a package of which nothing is served, for the reason of the
@@ -139,7 +139,7 @@ func (l *listing) checkAny() error {
 		}
 	}
 	if oldest.release == nil {
-		return cmp.Or(l.unheard, error(upstream.NotFound("package %s has no versions", l.pkg)))
+		return cmp.Or(l.unheard, error(web.NotFound("package %s has no versions", l.pkg)))
 	}
 	return l.check(oldest)
 }

@@ -10,7 +10,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // member is a source that has the package.
@@ -67,7 +67,7 @@ func (q *request) findMember(ctx context.Context, source *v1.Source) (*member, e
 	}
 	x, err := q.upstreamIndex(ctx, document)
 	if err == nil && len(x.releases) == 0 {
-		err = upstream.NotFound("package %s has no versions in the upstream of %s", q.pkg, source.GetRepository())
+		err = web.NotFound("package %s has no versions in the upstream of %s", q.pkg, source.GetRepository())
 	}
 	return &member{source: source, document: document, index: x}, err
 }

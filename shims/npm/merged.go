@@ -14,8 +14,8 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
 	"github.com/stowage-registry/stowage/shims/npm/jsonstream"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 func (q *request) mergedPackument(ctx context.Context, plan upstream.Plan) error {
@@ -208,7 +208,7 @@ func (q *request) mergedAttestations(ctx context.Context, plan upstream.Plan) er
 	case o.member.hosted != nil:
 		return q.attestations(ctx)
 	case o.attestations == "":
-		return upstream.NotFound("%s@%s has no attestations", q.pkg, o.name)
+		return web.NotFound("%s@%s has no attestations", q.pkg, o.name)
 	}
 	lease := q.budget.Lease()
 	defer lease.Release()

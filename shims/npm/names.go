@@ -8,7 +8,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const (

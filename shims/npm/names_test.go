@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/stowage-registry/stowage/internal/testenv"
-	"github.com/stowage-registry/stowage/shims/internal/web"
 	"github.com/stowage-registry/stowage/shims/npm"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 func FuzzRoute(f *testing.F) {

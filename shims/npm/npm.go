@@ -14,7 +14,7 @@ import (
 	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // Prefix is the path that the shim serves below.

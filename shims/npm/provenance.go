@@ -11,7 +11,7 @@ import (
 	"net/http"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const maxPredicateTypeBytes = 512

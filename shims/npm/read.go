@@ -6,8 +6,8 @@ import (
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
-	"github.com/stowage-registry/stowage/shims/internal/transfer"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const tarballType = "application/octet-stream"

@@ -8,9 +8,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/transfer"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // sourcedTarball serves a tarball from the member that a packument takes its version from.
@@ -63,13 +63,13 @@ func (q *request) findRelease(ctx context.Context, source *v1.Source, name strin
 	if r := cmp.Or(m.index.byName[name], m.index.byName[identityOf(name)]); r != nil {
 		return r, nil
 	}
-	return nil, upstream.NotFound("version %.300s of %s not found in %s or its upstream", name, q.pkg, source.GetRepository())
+	return nil, web.NotFound("version %.300s of %s not found in %s or its upstream", name, q.pkg, source.GetRepository())
 }
 
 func (q *request) cachedTarball(ctx context.Context, plan upstream.Plan, source *v1.Source, name string) error {
 	file := upstream.File{
 		Open: q.openTarball(source.GetRepository(), name), Describe: describeTarball,
-		Fetch: func() (*v1.FetchRequest, error) { return nil, upstream.NotFound("it is not cached") },
+		Fetch: func() (*v1.FetchRequest, error) { return nil, web.NotFound("it is not cached") },
 	}
 	if source.GetMinAge() != nil {
 		file.Admit = func(date time.Time) error { return plan.CheckAge(source, q.pkg+"@"+name, date) }

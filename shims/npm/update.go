@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // update compares a packument that was sent back with the package as it is.

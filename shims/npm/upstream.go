@@ -12,8 +12,8 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
 	"github.com/stowage-registry/stowage/shims/npm/jsonstream"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 var (
@@ -39,7 +39,7 @@ type upstreamPackument struct {
 
 func (q *request) describePackument(ctx context.Context, source *v1.Source) (*upstreamPackument, error) {
 	if err := checkName(q.pkg); err != nil {
-		return nil, upstream.NotFound("%s", err)
+		return nil, web.NotFound("%s", err)
 	}
 	address := source.GetUpstreamUrl() + "/" + strings.Replace(q.pkg, "/", "%2f", 1)
 	fetch := &v1.FetchRequest{

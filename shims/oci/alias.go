@@ -3,7 +3,7 @@ package oci
 import (
 	"strings"
 
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // Aliasable reports whether an alias of the whole /v2 takes a path. It never

@@ -7,8 +7,8 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/transfer"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/transfer"
 )
 
 const digestHeader = "Docker-Content-Digest"

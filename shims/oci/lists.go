@@ -12,7 +12,7 @@ import (
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const (
@@ -117,7 +117,7 @@ func (q *request) catalog(ctx context.Context) error {
 func (q *request) yieldImages(ctx context.Context, repo *v1.Repository, after string, pageSize int32, yield func(string, error) bool) bool {
 	isRemote := repo.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE
 	if isRemote {
-		ctx = upstream.AsShim(ctx, q.Config)
+		ctx = web.AsShim(ctx, q.ShimKey)
 	} else if repo.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_VIRTUAL {
 		return true // Its images are listed under its members.
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // mergedList is a list that every source adds to.
@@ -135,7 +135,7 @@ func (q *request) allStoredReferrers(ctx context.Context, subject digest.Digest,
 		}
 	}
 	if len(found) == 0 {
-		return nil, upstream.NotFound("%s has no referrers in %s", subject, q.repository)
+		return nil, web.NotFound("%s has no referrers in %s", subject, q.repository)
 	}
 	return found, nil
 }

@@ -13,7 +13,7 @@ import (
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const (
@@ -118,7 +118,7 @@ func (m *mirror) read(ctx context.Context, fetch *v1.FetchRequest, lease *web.Le
 	switch size, limit := body.File.GetSize(), fetch.GetChecks().GetMaxSize(); {
 	// A digest can name a layer in the cache, to which no check applies.
 	case size > limit && fetch.GetDigest() != "":
-		return nil, nil, upstream.NotFound("%s is a blob of %d bytes, and not a manifest", m.label(fetch.GetDigest()), size)
+		return nil, nil, web.NotFound("%s is a blob of %d bytes, and not a manifest", m.label(fetch.GetDigest()), size)
 	case size > limit:
 		return nil, nil, upstream.Invalid(m.source, "has %d bytes there, and the limit is %d", size, limit)
 	}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/transfer"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // mirrored is a manifest of an upstream.
@@ -38,7 +38,7 @@ func (m *mirror) serveManifest(ctx context.Context) error {
 		return err
 	}
 	if !isDigest(m.reference) && checkTag(m.reference) != nil {
-		return upstream.NotFound("%.140q is not a valid tag", m.reference)
+		return web.NotFound("%.140q is not a valid tag", m.reference)
 	}
 	lease := m.budget.Lease()
 	defer lease.Release()
@@ -116,7 +116,7 @@ func (m *mirror) loadManifest(ctx context.Context, reference string, lease *web.
 	}
 	// The upstream's answer would have failed its checks, so this is from the cache.
 	if !bytes.Contains(body, []byte(`"schemaVersion"`)) {
-		return nil, upstream.NotFound("%s is a blob, and not a manifest", m.label(reference))
+		return nil, web.NotFound("%s is a blob, and not a manifest", m.label(reference))
 	}
 	parsed, err := parseManifest(body, file.GetMediaType(), m.Limits)
 	if err != nil {

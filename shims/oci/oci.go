@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
 	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // Prefix is the path that the shim serves below.
@@ -84,7 +84,7 @@ func (q *request) serve() (err error) {
 	if !ok {
 		return web.NotAllowed(q.w, q.r, strings.Join(slices.Sorted(maps.Keys(methods)), ", "))
 	}
-	ctx := client.WithCaller(q.r.Context(), client.Caller{Token: token, Format: v1.Format_FORMAT_OCI})
+	ctx := wire.WithCaller(q.r.Context(), wire.Caller{Token: token, Format: v1.Format_FORMAT_OCI})
 	if !q.isWrite() {
 		return handle(q, ctx)
 	}

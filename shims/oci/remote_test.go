@@ -15,7 +15,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/stowage-registry/stowage/backend/remote"
+	"github.com/stowage-registry/stowage/backend/egress"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/testenv"
 )
@@ -107,7 +107,7 @@ func TestRemotePulls(t *testing.T) {
 func TestDockerHubNames(t *testing.T) {
 	hub := testenv.NewUpstream(t)
 	// Every name resolves to loopback, and every connection ends at the fake.
-	network := remote.Network{
+	network := egress.Network{
 		Resolve: func(context.Context, string) ([]netip.Addr, error) {
 			return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 		},

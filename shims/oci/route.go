@@ -11,7 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // maxNameBytes is the limit that clients put on a name.

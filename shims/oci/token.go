@@ -9,9 +9,9 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/internal/wire"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const (
@@ -60,7 +60,7 @@ func (q *request) token(ctx context.Context) error {
 		return err
 	}
 	if token != "" {
-		if _, err := q.Backend.Auth.WhoAmI(client.WithCaller(ctx, client.Caller{Token: token}), &v1.WhoAmIRequest{}); err != nil {
+		if _, err := q.Backend.Auth.WhoAmI(wire.WithCaller(ctx, wire.Caller{Token: token}), &v1.WhoAmIRequest{}); err != nil {
 			return err
 		}
 	}

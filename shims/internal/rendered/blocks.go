@@ -6,7 +6,7 @@ import (
 	"net"
 	"slices"
 
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const blockBytes = 256 << 10

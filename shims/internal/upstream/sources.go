@@ -15,21 +15,11 @@ import (
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims"
-	"github.com/stowage-registry/stowage/shims/internal/web"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // IsNeeded reports whether a read failed because its repository is not hosted.
 func IsNeeded(err error) bool { return client.HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_HOSTED) }
-
-// AsShim returns a context in which remote repositories can be used. Whoever
-// calls under it must apply their blocks and their minimum age.
-func AsShim(ctx context.Context, config shims.Config) context.Context {
-	caller := client.CallerOf(ctx)
-	if caller.ShimKey = config.ShimKey; caller.ShimKey == "" {
-		caller.Format = v1.Format_FORMAT_UNSPECIFIED // An admin needs no key.
-	}
-	return client.WithCaller(ctx, caller)
-}
 
 // Plan is who may serve one package to one caller.
 type Plan struct {
@@ -40,7 +30,7 @@ type Plan struct {
 // Resolve returns the plan, and the context of AsShim to follow it in. The other
 // names are as in ResolveSourcesRequest.
 func Resolve(ctx context.Context, config shims.Config, repository, pkg string, otherNames ...string) (context.Context, Plan, error) {
-	ctx = AsShim(ctx, config)
+	ctx = web.AsShim(ctx, config.ShimKey)
 	resolved, err := config.Backend.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{Repository: repository, Package: pkg, OtherNames: otherNames})
 	return ctx, Plan{resolved, repository, pkg}, err
 }
@@ -110,12 +100,7 @@ func (p Plan) visit(try func(*v1.Source) error, untilFound bool) error {
 	if found {
 		return nil
 	}
-	return cmp.Or(outage, absence, error(NotFound("%s not found in %s", p.pkg, p.repository)))
-}
-
-// NotFound is an absence after which First and Each go on.
-func NotFound(format string, args ...any) *web.Problem {
-	return web.Invalid(v1.ErrorReason_ERROR_REASON_NOT_FOUND, format, args...)
+	return cmp.Or(outage, absence, error(web.NotFound("%s not found in %s", p.pkg, p.repository)))
 }
 
 // Invalid is an upstream's answer that a shim cannot use.

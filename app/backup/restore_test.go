@@ -1,0 +1,98 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stowage-registry/stowage/app/server"
+	. "github.com/stowage-registry/stowage/internal/testenv"
+)
+
+// formatOne is a real backup that every later release must restore. It has the jar
+// "old" in the namespaces main and other.
+const formatOne = "testdata/format-1"
+
+func TestTheFirstFormatRestoresOverAKilledRestore(t *testing.T) {
+	t.Parallel()
+	target, killed := installationAt(t, t.TempDir(), nil), t.TempDir()
+	ctx, interrupt := context.WithCancel(t.Context())
+	_, err := target.Restore(ctx, formatOne, false, at("Creating the database", func() {
+		Check(t, os.CopyFS(killed, os.DirFS(target.Settings.DataDir)))
+		interrupt()
+	}))
+	wantError(t, err, "canceled")
+	Equal(t, "entries after an interrupt", Must(entries(target.Settings.DataDir))(t), []string{"lock"})
+
+	target = installationAt(t, killed, nil)
+	_, err = server.Start(t.Context(), target.Settings, target.Environment)
+	wantError(t, err, "has not finished")
+	Equal(t, "copied", Must(target.Restore(t.Context(), formatOne, false, &spy{}))(t).Copied, Amount{1, jarSize})
+
+	s := serve(t, target)
+	for _, namespace := range []string{"main", "other"} {
+		Equal(t, "digest", hexDigest(s.Do(t, "GET", "/maven/"+namespace+"/maven/g/old/1/old-1.jar", nil).Want(200).Body), jarDigest("old"))
+	}
+	s.push(t, "new")
+	Equal(t, "packages by id", Column[string](t, s.databaseURL, `SELECT name FROM packages ORDER BY id`), []string{"g:old", "g:old", "g:new"})
+	Equal(t, "paused", Column[bool](t, s.databaseURL, `SELECT deletion_paused_at IS NOT NULL FROM instance`), []bool{false})
+	CheckBooks(t, s.databaseURL)
+}
+
+func TestADamagedBackupIsRefused(t *testing.T) {
+	t.Parallel()
+	m := Must(folder(formatOne).readManifest())(t)
+	refused := func(want string, damage func(folder)) {
+		t.Helper()
+		copied, dataDir := t.TempDir(), t.TempDir()
+		Check(t, os.CopyFS(copied, os.DirFS(formatOne)))
+		damage(folder(copied))
+		_, err := installationAt(t, dataDir, nil).Restore(t.Context(), copied, false, &spy{})
+		wantError(t, err, want)
+		left := filesOf(t, dataDir)
+		delete(left, "lock")
+		Equal(t, "files left after: "+want, left, nil)
+	}
+	for _, name := range []string{
+		manifestName, filepath.Join(m.Snapshot, m.Database.Tables[0].Data.Name), filepath.Join(m.Snapshot, m.EncryptionKey.Name),
+		filepath.Join(m.Snapshot, m.Objects.List.Name), folder(".").object(jarDigest("old")),
+	} {
+		refused(name, func(f folder) { rewrite(t, f.join(name), truncated) })
+		refused(name, func(f folder) { rewrite(t, f.join(name), flipped) })
+		refused(name, func(f folder) { Check(t, os.Remove(f.join(name))) })
+	}
+	refused("cut short or altered", func(f folder) {
+		rewrite(t, f.join(manifestName), func(text []byte) []byte { return bytes.Replace(text, []byte(`"tags"`), []byte(`"tabs"`), 1) })
+	})
+	refused("has format 2", func(f folder) { Check(t, os.WriteFile(f.join(manifestName), []byte(`{"format": 2}`), 0o600)) })
+	refused("has schema version 99999", func(f folder) {
+		m.Database.SchemaVersion = 99999
+		Check(t, f.writeManifest(m))
+	})
+}
+
+func TestARestoreTouchesNothingThatIsThere(t *testing.T) {
+	t.Parallel()
+	used := NewShell(t, nil).In(".", map[string]string{"precious": "data"}).Dir
+	before, locked := filesOf(t, used), installationAt(t, t.TempDir(), nil)
+	copied := filepath.Join(t.TempDir(), "backup")
+	Check(t, os.CopyFS(copied, os.DirFS(formatOne)))
+	unlock := Must(locked.dataDir().Lock())(t)
+	for want, settings := range map[string]Settings{
+		"the data directory " + used + " is not empty": {"data_dir": used},
+		"the store " + used + " is not empty":          {"storage_url": "file://" + used},
+		"another stowage process":                      {"data_dir": locked.Settings.DataDir},
+		"inside the backup":                            {"data_dir": filepath.Join(copied, "data")},
+		"inside the data directory":                    {"data_dir": filepath.Dir(copied)},
+		"storage_url is a bucket":                      {"storage_url": "gs://bucket"},
+		"not the backup's key":                         {"encryption_key": "another key of more than 32 characters"},
+		"docs/backup.md":                               {"database_url": "postgres:///unused"},
+	} {
+		_, err := installationAt(t, t.TempDir(), settings).Restore(t.Context(), copied, false, &spy{})
+		wantError(t, err, want)
+	}
+	Check(t, unlock())
+	Equal(t, "files", filesOf(t, used), before)
+}

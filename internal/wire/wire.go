@@ -1,0 +1,85 @@
+// Package wire has what the backend and its own callers agree on beside the protos: who
+// a call is made for, and the headers that say so.
+package wire
+
+import (
+	"context"
+	"encoding/base64"
+	"strings"
+	"unicode"
+
+	"connectrpc.com/connect/v2"
+
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+)
+
+const (
+	// FormatHeader names the only repository format that a caller understands.
+	FormatHeader = "Stowage-Format"
+	// ShimKeyHeader carries the setting shim_key.
+	ShimKeyHeader = "Stowage-Shim-Key"
+)
+
+// Caller is who a program calls for, when it serves others as a shim does.
+type Caller struct {
+	// Token is empty for an anonymous caller.
+	Token string
+	// Format, when set, makes repositories of other formats not found.
+	Format v1.Format
+	// ShimKey, when set, says that the program applies the rules of remote repositories.
+	ShimKey string
+}
+
+type callerKey struct{}
+
+// WithCaller makes the calls under ctx for the caller, in place of the client's own token.
+func WithCaller(ctx context.Context, caller Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller)
+}
+
+// CallerOf returns what WithCaller has set.
+func CallerOf(ctx context.Context) Caller {
+	caller, _ := ctx.Value(callerKey{}).(Caller)
+	return caller
+}
+
+// TokenFromHeader reads an Authorization header: a Bearer token, or the password
+// of Basic credentials with any user name.
+func TokenFromHeader(authorization string) (token string, ok bool) {
+	scheme, value, _ := strings.Cut(authorization, " ")
+	value = strings.TrimSpace(value)
+	switch {
+	case strings.EqualFold(scheme, "Bearer"):
+		return value, value != ""
+	case strings.EqualFold(scheme, "Basic"):
+		decoded, err := base64.StdEncoding.DecodeString(value)
+		_, token, _ = strings.Cut(string(decoded), ":")
+		// A token read from a file often keeps its line ending.
+		token = strings.TrimSpace(token)
+		return token, err == nil && token != "" && !strings.ContainsFunc(token, unicode.IsControl)
+	}
+	return "", false
+}
+
+// Identify sets the headers of a call's Caller. A call that has none sends the default token.
+func Identify(defaultToken string) connect.ClientInterceptor {
+	return func(next connect.ClientFunc) connect.ClientFunc {
+		return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
+			caller, ok := ctx.Value(callerKey{}).(Caller)
+			if !ok {
+				caller.Token = defaultToken
+			}
+			info, _ := connect.CallInfoForClientContext(ctx)
+			if caller.Token != "" {
+				info.RequestHeader().Set("Authorization", "Bearer "+caller.Token)
+			}
+			if caller.Format != v1.Format_FORMAT_UNSPECIFIED {
+				info.RequestHeader().Set(FormatHeader, caller.Format.String())
+			}
+			if caller.ShimKey != "" {
+				info.RequestHeader().Set(ShimKeyHeader, caller.ShimKey)
+			}
+			return next(ctx, spec)
+		}
+	}
+}

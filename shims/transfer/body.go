@@ -1,0 +1,105 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+
+	"github.com/stowage-registry/stowage/client"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
+	"github.com/stowage-registry/stowage/shims/web"
+)
+
+// body is a source of bytes that is known to work before any header is sent.
+type body interface {
+	sendTo(w io.Writer, length int64) (int64, error)
+	io.Closer
+}
+
+func openBody(ctx context.Context, backend *client.Client, open *v1.OpenFileRequest, opened *v1.OpenFileResponse) (body, error) {
+	switch opened.GetDelivery() {
+	case v1.Delivery_DELIVERY_STREAM:
+		return openStream(ctx, backend, open, opened)
+	case v1.Delivery_DELIVERY_LOCAL_FILE:
+		return openLocal(opened)
+	default:
+		return inlineBody(opened.GetContent()), nil
+	}
+}
+
+type inlineBody []byte
+
+func (b inlineBody) sendTo(w io.Writer, _ int64) (int64, error) {
+	n, err := w.Write(b)
+	return int64(n), err
+}
+
+func (inlineBody) Close() error { return nil }
+
+type localBody struct{ *os.File }
+
+func openLocal(opened *v1.OpenFileResponse) (body, error) {
+	// A file on disk never blocks anyway, and the flag spares Go four calls to set and unset it.
+	file, err := os.OpenFile(opened.GetLocation(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, web.Unavailable("the file was replaced while it was being opened")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if offset := opened.GetRange().GetOffset(); offset > 0 {
+		if _, err := file.Seek(offset, io.SeekStart); err != nil {
+			return nil, errors.Join(err, file.Close())
+		}
+	}
+	return localBody{file}, nil
+}
+
+// sendTo reaches sendfile through the ResponseWriter's ReadFrom.
+func (b localBody) sendTo(w io.Writer, length int64) (int64, error) {
+	return io.CopyN(w, b.File, length)
+}
+
+type streamBody struct {
+	stowagev1connect.BlobServiceReadBlobClientStream
+	first *v1.ReadBlobResponse
+}
+
+func openStream(ctx context.Context, backend *client.Client, open *v1.OpenFileRequest, opened *v1.OpenFileResponse) (body, error) {
+	stream, err := backend.Blobs.ReadBlob(ctx, &v1.ReadBlobRequest{
+		Repository: open.GetRepository(), File: open.GetFile(), Range: opened.GetRange(),
+		ExpectedSha256: opened.GetFile().GetChecksums().GetSha256(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	first, err := stream.Receive()
+	if err != nil {
+		_ = stream.Close()
+		if client.HasReason(err, v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE) {
+			return nil, web.Unavailable("the file was replaced while it was being opened")
+		}
+		return nil, fmt.Errorf("read blob: %w", err)
+	}
+	return streamBody{stream, first}, nil
+}
+
+func (b streamBody) sendTo(w io.Writer, length int64) (sent int64, err error) {
+	for message := b.first; ; {
+		n, err := w.Write(message.GetChunk())
+		if sent += int64(n); err != nil {
+			return sent, err
+		}
+		// Reading to the stream's end keeps its connection reusable.
+		if message, err = b.Receive(); err != nil {
+			if sent == length {
+				err = nil
+			}
+			return sent, err
+		}
+	}
+}

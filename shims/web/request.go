@@ -1,0 +1,95 @@
+// Package web has the HTTP handling that the shims share.
+package web
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/stowage-registry/stowage/client"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
+)
+
+// Token returns the request's credential, or "" if it has none.
+func Token(r *http.Request) (string, error) {
+	header := r.Header.Get("Authorization")
+	if header == "" {
+		return "", nil
+	}
+	token, ok := wire.TokenFromHeader(header)
+	if !ok {
+		return "", Refuse(http.StatusUnauthorized, "send the token as Bearer, or as the Basic password")
+	}
+	return token, nil
+}
+
+// AsCaller returns a context whose backend calls carry the request's credential.
+func AsCaller(r *http.Request, format v1.Format) (context.Context, error) {
+	token, err := Token(r)
+	return wire.WithCaller(r.Context(), wire.Caller{Token: token, Format: format}), err
+}
+
+// Authorize asks the backend for a role before a body is read, so that a refusal
+// comes ahead of "100 Continue" and costs no parsing.
+func Authorize(ctx context.Context, backend *client.Client, repository string, role v1.Role) error {
+	_, err := backend.Auth.CheckAccess(ctx, &v1.CheckAccessRequest{Repository: repository, Role: role})
+	return err
+}
+
+// Origin returns the scheme, host and any path prefix by which clients reach us.
+func Origin(r *http.Request, externalURL string) string {
+	switch alias, _ := aliasOf(r); {
+	case externalURL != "" && alias.ByHost:
+		scheme, _, _ := strings.Cut(externalURL, "://")
+		return scheme + "://" + r.Host
+	case externalURL != "":
+		return externalURL
+	default:
+		return cmp.Or(r.URL.Scheme, "http") + "://" + r.Host
+	}
+}
+
+// Segments splits a decoded path. Doubled slashes collapse, and a dot segment is
+// refused, so that routing and access checks see the same path.
+func Segments(path string) ([]string, error) {
+	segments := make([]string, 0, 12)
+	for segment := range strings.SplitSeq(path, "/") {
+		switch {
+		case segment == "":
+		case segment == "." || segment == "..":
+			return nil, Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME, "the path has %q as a segment", segment)
+		case !utf8.ValidString(segment) || strings.ContainsFunc(segment, unicode.IsControl):
+			return nil, Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME, "the path has a control character or is not UTF-8")
+		default:
+			segments = append(segments, segment)
+		}
+	}
+	return segments, nil
+}
+
+// IsRead reports whether the method is GET or HEAD.
+func IsRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+// Summary makes text from a client's document fit a catalog field: valid, free
+// of NUL, and cut at a character's edge.
+func Summary(text string, maxBytes int) string {
+	text = strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD")
+	if len(text) > maxBytes {
+		text = strings.ToValidUTF8(text[:maxBytes], "")
+	}
+	return text
+}
+
+// AsShim returns a context in which remote repositories can be used. Whoever
+// calls under it must apply their blocks and their minimum age.
+func AsShim(ctx context.Context, shimKey string) context.Context {
+	caller := wire.CallerOf(ctx)
+	if caller.ShimKey = shimKey; shimKey == "" {
+		caller.Format = v1.Format_FORMAT_UNSPECIFIED // An admin needs no key.
+	}
+	return wire.WithCaller(ctx, caller)
+}
