@@ -51,12 +51,15 @@ linters:
     depguard:
       rules:
         shims:
-          files: ["**/shims/**", "!$test"]
+          files: ["**/shims/**", "**/console/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/stowage-registry/stowage/gen
             - github.com/stowage-registry/stowage/client
             - github.com/stowage-registry/stowage/shims
+            - github.com/stowage-registry/stowage/console
+            - github.com/stowage-registry/stowage/internal/ecosystem
+            - github.com/stowage-registry/stowage/internal/wire
           deny:
             - {pkg: github.com/stowage-registry/stowage, desc: a shim reaches the backend only through gen/ and client/}
             - {pkg: github.com/jackc, desc: a shim keeps no state}
@@ -65,10 +68,29 @@ linters:
             - {pkg: github.com/riverqueue, desc: a shim keeps no state}
             - {pkg: github.com/aws, desc: a shim keeps no state}
             - {pkg: cloud.google.com, desc: a shim keeps no state}
+        protocols:
+          files: ["**/console/**", "**/app/cli/**", "**/app/server/**", "!$test"]
+          deny:
+            - {pkg: github.com/stowage-registry/stowage/shims/npm, desc: formats come from the list in shims/formats.go}
+            - {pkg: github.com/stowage-registry/stowage/shims/maven, desc: formats come from the list in shims/formats.go}
+            - {pkg: github.com/stowage-registry/stowage/shims/oci, desc: formats come from the list in shims/formats.go}
+            - {pkg: github.com/stowage-registry/stowage/shims/generic, desc: formats come from the list in shims/formats.go}
+        leaves:
+          files: ["**/internal/**", "!**/shims/**", "!**/testenv/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/stowage-registry/stowage/gen
+            - github.com/stowage-registry/stowage/internal
+          deny:
+            - {pkg: github.com/stowage-registry/stowage, desc: anything may import internal/ so it imports nothing above gen/}
         backend:
           files: ["**/backend/**", "!$test"]
           deny:
             - {pkg: github.com/stowage-registry/stowage/shims, desc: the backend knows no package format}
+            - {pkg: github.com/stowage-registry/stowage/internal/ecosystem/, desc: the wiring hands the naming rules to the backend}
+            - {pkg: github.com/stowage-registry/stowage/client, desc: the backend serves the API and does not call it}
+            - {pkg: github.com/stowage-registry/stowage/app, desc: imports point down}
+            - {pkg: github.com/stowage-registry/stowage/console, desc: imports point down}
             - {pkg: github.com/opencontainers, desc: the backend knows no package format}
             - {pkg: github.com/Masterminds/semver, desc: the backend knows no package format}
             - {pkg: encoding/xml, desc: the backend knows no package format}
@@ -82,8 +104,9 @@ linters:
           list-mode: lax
           allow:
             - github.com/stowage-registry/stowage/gen
+            - github.com/stowage-registry/stowage/internal/wire
           deny:
-            - {pkg: github.com/stowage-registry/stowage, desc: other programs import client/ so it needs only gen/}
+            - {pkg: github.com/stowage-registry/stowage, desc: other programs import client/ so it stays small}
   exclusions:
     generated: strict
     presets:

@@ -66,7 +66,7 @@ var allowed = map[string]int{
 	"GetAdmissionStatus": root, "ListAdmissionEvidence": root, "ListProfileActivations": root, "ListBreakerTransitions": root,
 	"GetProfile": root, "ApplyProfile": root, "ApproveProfile": root, "RollbackProfile": root,
 
-	"ResolveSources": fromReader, "FilterNames": fromReader, "Fetch": fromReader, "CacheVersion": fromReader, "Forward": fromReader,
+	"ResolveSources": fromReader, "CheckVersions": fromReader, "FilterNames": fromReader, "Fetch": fromReader, "CacheVersion": fromReader, "Forward": fromReader,
 	"GetUpstreamStatus": fromReader, "SetBlock": fromAdmin, "DeleteBlock": fromAdmin, "ListBlocks": fromReader, "ReleaseName": fromAdmin,
 	"SetAlias": root, "DeleteAlias": root, "ListAliases": root,
 
@@ -232,7 +232,7 @@ func TestADigestIsNotACapability(t *testing.T) {
 			}
 		}
 
-		api := r.Client(t, r.Token(t, "guesser", "reader:"+repo))
+		api := r.Client(t, r.Token(t, "guesser", "reader:"+repo, "publisher:main/mine", "publisher:other/mine"))
 		mount := &v1.MountBlobRequest{Repository: "main/mine", Package: "p", Digest: Digest(secret)}
 		Must(api.Blobs.MountBlob(t.Context(), mount))(t)
 		wantContent(t, api, "main/mine", byDigest("p", secret), secret)

@@ -25,10 +25,12 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/download"
 	"github.com/stowage-registry/stowage/backend/lifecycle"
+	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/remote"
 	"github.com/stowage-registry/stowage/backend/rpc"
 	"github.com/stowage-registry/stowage/backend/upload"
 	"github.com/stowage-registry/stowage/internal/disk"
+	"github.com/stowage-registry/stowage/internal/ecosystem"
 	"github.com/stowage-registry/stowage/internal/telemetry"
 )
 
@@ -50,6 +52,9 @@ type Config struct {
 	Clock     clockwork.Clock
 	Telemetry telemetry.Providers
 	Log       *slog.Logger
+
+	// Ecosystems has the naming rules of every format.
+	Ecosystems []*ecosystem.Ecosystem
 
 	Accounting accounting.Config
 	Lifecycle  lifecycle.Config
@@ -112,6 +117,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	if err := b.assembleAdmission(ctx, config, installation.ID); err != nil {
 		return nil, err
 	}
+	b.Policy = policy.New(config.DB, feed, b.Catalog, config.Clock, config.Ecosystems)
 	b.Uploads = upload.New(config.DB, config.Store, b.Gate, b.Catalog, config.Clock, config.Upload)
 	b.Downloads = download.New(b.Catalog, config.Store, ledger, config.SignedURLLifetime)
 	b.Lifecycle = lifecycle.New(lifecycle.Parts{

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 // FileRef names a file of a version.
@@ -85,20 +86,20 @@ func (r contextReader) Read(p []byte) (int, error) {
 }
 
 // Stat describes a file without reading it. In a virtual repository it is that
-// of the first hosted member that has it.
+// of the first member that has it.
 func (c *Client) Stat(ctx context.Context, ref FileRef) (*v1.File, error) {
 	_, file, err := c.locate(ctx, ref, &backoff{Retry: c.retry})
 	return file, err
 }
 
-// locate also returns the file's name in the hosted repository that has it.
+// locate also returns the file's name in the repository that has it.
 func (c *Client) locate(ctx context.Context, ref FileRef, retries *backoff) (found FileRef, file *v1.File, err error) {
 	if err := ref.check(); err != nil {
 		return ref, nil, err
 	}
 	ctx = withOwnRetries(ctx)
 	err = retries.run(ctx, IsTransient, func() (err error) {
-		found, err = c.firstHosted(ctx, ref, func(in FileRef) error {
+		found, err = c.firstSource(ctx, ref, func(ctx context.Context, in FileRef) error {
 			request := &v1.OpenFileRequest{Repository: in.Repository, File: in.selector(), MetadataOnly: true}
 			opened, err := c.Blobs.OpenFile(ctx, request)
 			if in != ref && HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
@@ -114,10 +115,10 @@ func (c *Client) locate(ctx context.Context, ref FileRef, retries *backoff) (fou
 	return found, file, err
 }
 
-// firstHosted tries the repository, or else its members until one has the file. It
-// stops at a remote one, whose blocks and minimum age only a shim applies.
-func (c *Client) firstHosted(ctx context.Context, ref FileRef, try func(FileRef) error) (FileRef, error) {
-	err := try(ref)
+// firstSource tries the repository, or else its members until one has the file. A later member
+// must not stand in for an upstream, so it stops at a remote one that has not cached the file.
+func (c *Client) firstSource(ctx context.Context, ref FileRef, try func(context.Context, FileRef) error) (FileRef, error) {
+	err := try(ctx, ref)
 	if !HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_HOSTED) {
 		return ref, err
 	}
@@ -125,14 +126,19 @@ func (c *Client) firstHosted(ctx context.Context, ref FileRef, try func(FileRef)
 	if resolveErr != nil {
 		return ref, resolveErr
 	}
+	ctx = wire.WithVia(ctx, ref.Repository)
 	for _, source := range resolved.GetSources() {
-		if source.GetKind() != v1.RepositoryKind_REPOSITORY_KIND_HOSTED {
-			return ref, fmt.Errorf("%q would come from the remote repository %s: get it over HTTP, from the route of its format", ref.Name, source.GetRepository())
-		}
 		ref.Repository = source.GetRepository()
-		if err = try(ref); !HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
+		if err = try(ctx, ref); !HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
 			break
+		}
+		if source.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE {
+			return ref, fmt.Errorf("the remote repository %s has not cached %q: get it over HTTP, from the route of its format: %w", ref.Repository, ref.Name, err)
 		}
 	}
 	return ref, err
 }
+
+// IncludeBlocked makes the reads under ctx show what blocks and minimum age refuse. It has
+// an effect only for an admin of the repository.
+func IncludeBlocked(ctx context.Context) context.Context { return wire.IncludeBlocked(ctx) }

@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect/v2"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 const (
@@ -29,6 +30,8 @@ type uploader struct {
 	commit     *v1.UploadCommit
 	meter      meter
 	backoff    backoff
+	// via is the virtual repository that was asked, once repository is its member.
+	via string
 
 	// session is empty until there is one.
 	session string
@@ -104,11 +107,14 @@ func (u *uploader) findMember(ctx context.Context, refusal error) error {
 	if resolved.GetPublishRepository() == "" {
 		return refusal
 	}
-	u.repository = resolved.GetPublishRepository()
+	u.via, u.repository = u.repository, resolved.GetPublishRepository()
 	return nil
 }
 
 func (u *uploader) attempt(ctx context.Context) (*v1.Upload, error) {
+	if u.via != "" {
+		ctx = wire.WithVia(ctx, u.via)
+	}
 	size := u.meter.Total
 	begin := &v1.BeginUploadRequest{Repository: u.repository, Source: apiUpload, SizeHint: size}
 	if u.session == "" && size <= oneCallBytes {

@@ -41,7 +41,7 @@ func TestAReaderSeesNoActionAndNothingOfAnotherNamespace(t *testing.T) {
 				Equal(t, "whether it opens", hidden.StatusCode == http.StatusOK, false)
 			}
 		}
-		visitors["a reader of the namespace"].open("/ui/r/main/mirror", "only its admins can list")
+		visitors["a reader of the namespace"].open("/ui/r/main/mirror", "Upstream").lacks("only its admins")
 	})
 }
 

@@ -76,7 +76,7 @@ func (v *visit) home(ctx context.Context) (err error) {
 
 // isGone is true of something that was deleted just after it was listed.
 func isGone(err error) bool {
-	return reasonOf(err) == v1.ErrorReason_ERROR_REASON_REPOSITORY_NOT_FOUND
+	return web.ReasonOf(err) == v1.ErrorReason_ERROR_REASON_REPOSITORY_NOT_FOUND
 }
 
 func (v *visit) listRepositories(ctx context.Context, namespace string) (repositoryList, error) {

@@ -45,8 +45,8 @@ func (v *visit) removeAsAsked(ctx context.Context, ask action, remove func(revis
 	if err != nil || revision <= 0 {
 		return ask(v, ctx)
 	}
-	if err = remove(revision); reasonOf(err) == v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE {
-		err = web.Invalid(reasonOf(err), "the package has changed since you were asked, and nothing was removed; this is what would go now")
+	if err = remove(revision); web.ReasonOf(err) == v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE {
+		err = web.Invalid(web.ReasonOf(err), "the package has changed since you were asked, and nothing was removed; this is what would go now")
 	}
 	if err != nil {
 		return v.refuse(ctx, err, ask)

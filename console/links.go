@@ -97,7 +97,8 @@ func (v *visit) sections() []link {
 		links = append(links, link{label: "Tokens", href: v.to(instance, "tokens")}, link{label: "Upstreams", href: v.to(instance, "upstreams")})
 	}
 	if v.may(admin, instance) {
-		links = append(links, link{label: "Admission", href: v.to(instance, "admission")}, link{label: "Audit", href: v.to(instance, "audit")})
+		links = append(links, link{label: "Admission", href: v.to(instance, "admission")}, link{label: "Blocks", href: v.to(instance, "blocks")},
+			link{label: "Audit", href: v.to(instance, "audit")})
 	}
 	here := v.here()
 	at := slices.IndexFunc(links[1:], func(l link) bool { return strings.HasPrefix(here, l.href) })
@@ -128,7 +129,7 @@ func (v *visit) scopeFrame(section string) frame {
 			f.tabs = append(f.tabs, link{label, v.to(v.scope, page), label == section})
 		}
 	}
-	isAdmin, stores := v.may(admin, v.scope), v.repository.GetKind() != v1.RepositoryKind_REPOSITORY_KIND_VIRTUAL
+	isAdmin := v.may(admin, v.scope)
 	if v.repository == nil {
 		tab("Repositories", "", true)
 		tab("Usage", "usage", v.may(reader, v.scope))
@@ -136,9 +137,10 @@ func (v *visit) scopeFrame(section string) frame {
 		f.trail, f.badges = v.trailTo(namespaceOf(v.scope)), badgesOf(v.repository)
 		tab("Packages", "", true)
 		tab("Set up", "setup", true)
-		tab("Retention", "retention", stores && v.may(reader, v.scope))
+		tab("Retention", "retention", stores(v.repository) && v.may(reader, v.scope))
 	}
-	tab("Trash", "trash", isAdmin && stores)
+	tab("Blocks", "blocks", v.may(reader, v.scope))
+	tab("Trash", "trash", isAdmin && stores(v.repository))
 	tab("Audit log", "audit", isAdmin)
 	tab("Settings", "settings", isAdmin && v.repository != nil)
 	return f

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/web"
 )
 
 type packagesView struct {
@@ -18,7 +17,7 @@ type packagesView struct {
 func (v *visit) packages(ctx context.Context) (err error) {
 	view := packagesView{searchView: searchView{query: v.typed("q")}}
 	if v.repository.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_VIRTUAL {
-		resolved, err := v.Backend.Remotes.ResolveSources(web.AsShim(ctx, v.ShimKey), &v1.ResolveSourcesRequest{Repository: v.scope})
+		resolved, err := v.Backend.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{Repository: v.scope})
 		if err != nil {
 			return err
 		}
@@ -30,7 +29,7 @@ func (v *visit) packages(ctx context.Context) (err error) {
 			view.upstream, err = v.Backend.Remotes.GetUpstreamStatus(ctx, &v1.GetUpstreamStatusRequest{Repository: v.scope})
 		}
 	}
-	if err == nil && v.canList(v.repository) {
+	if err == nil {
 		view.rows, view.next, err = v.searchIn(ctx, v.repository, view.query, v.field(pageField), pageSize)
 	}
 	if err == nil && len(view.rows) == 0 && view.query == "" && v.field(pageField) == "" {

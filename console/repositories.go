@@ -81,7 +81,7 @@ func (v *visit) saveSettings(ctx context.Context) error {
 		_, f.err = v.Backend.Repositories.UpdateRepository(ctx, request)
 	}
 	switch {
-	case reasonOf(f.err) == v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE:
+	case web.ReasonOf(f.err) == v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE:
 		return inRepository((*visit).refuseStaleSettings)(v, ctx)
 	case f.err != nil:
 		return v.refuse(ctx, f.err, (*visit).settings)

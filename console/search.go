@@ -36,10 +36,9 @@ type searchView struct {
 	next  string
 }
 
-// canList is false where only a shim may read: what a cache shows depends on its blocks.
-func (v *visit) canList(repository *v1.Repository) bool {
-	return repository.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_HOSTED ||
-		repository.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE && v.may(admin, repository.GetName())
+// stores is false for a virtual repository, whose packages are listed under its members.
+func stores(repository *v1.Repository) bool {
+	return repository.GetKind() != v1.RepositoryKind_REPOSITORY_KIND_VIRTUAL
 }
 
 // search asks each repository that the caller may read, so it cannot show more than they would.
@@ -60,7 +59,7 @@ func (v *visit) searchAll(ctx context.Context, query string, from place) (rows [
 		if err != nil {
 			return nil, "", err
 		}
-		if !v.canList(repository) || from.repository != "" && from.isPast(repository.GetName()) {
+		if !stores(repository) || from.repository != "" && from.isPast(repository.GetName()) {
 			continue
 		}
 		at := place{repository: repository.GetName()}

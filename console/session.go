@@ -46,7 +46,7 @@ func (v *visit) identify(ctx context.Context) (context.Context, error) {
 	return signedIn, err
 }
 
-// actAs sends no shim key, since the console does not apply a remote repository's blocks.
+// actAs sends no shim key, since the console fills no cache.
 func (v *visit) actAs(ctx context.Context, token string) (context.Context, error) {
 	if token == "" || len(token) > maxTokenBytes || strings.ContainsFunc(token, unicode.IsControl) {
 		return ctx, web.Invalid(v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED, "that is not a token")
@@ -60,7 +60,7 @@ func (v *visit) actAs(ctx context.Context, token string) (context.Context, error
 }
 
 func isUnauthenticated(err error) bool {
-	return reasonOf(err) == v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED
+	return web.ReasonOf(err) == v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED
 }
 
 func (v *visit) setCookie(token string, lifetime time.Duration) {

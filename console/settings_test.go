@@ -76,3 +76,21 @@ func TestFilesAndTagsAreRestoredFromTheTrash(t *testing.T) {
 	moved := person.open(person.open(trash, "is empty").link("Also show where moved tags were"), "stable on app 1 moved tag")
 	person.open(person.send(moved.posts()[0]), "Restored.", tag)
 }
+
+func TestBlocksAreAddedAndRemoved(t *testing.T) {
+	t.Parallel()
+	const blocks, version = "/ui/n/main/blocks", "/npm/main/npm/lib/1.0.0"
+	r := Start(t, Options{})
+	person := signIn(t, r, AdminToken)
+	publishNPM(t, r, "main/npm", npmManifest{Name: "lib", Version: "1.0.0"})
+	person.open(blocks, "Nothing is blocked")
+	person.post(blocks, "package", "pkg:npm/lib@latest", "reason", "malware").Want(http.StatusBadRequest, "is not a range")
+	person.post(blocks, "package", "pkg:npm/lib@1.0.0", "reason", "<b>malware").Want(http.StatusOK, "These stored versions match", "&lt;b&gt;malware")
+	r.Do(t, "GET", version, nil).Want(http.StatusForbidden)
+
+	reader := signIn(t, r, r.Token(t, "dev", "reader:main/npm"))
+	reader.open("/ui/r/main/npm/blocks", "malware").lacks("Remove")
+	question := person.open("/ui/n/main/unblock?package=lib&versions=1.0.0&format=FORMAT_NPM", "lib, 1.0.0")
+	person.open(person.send(question.posts()[0]), "Nothing is blocked")
+	r.Do(t, "GET", version, nil).Want(http.StatusOK)
+}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const (
@@ -105,7 +106,7 @@ func (v *visit) restoreRepository(ctx context.Context, repository string) error 
 		return v.redirect(v.to(namespaceOf(repository)+"/"+newName, "", noticeField, restored))
 	case err == nil:
 		return v.redirect(v.to(repository, "", noticeField, restored))
-	case newName != "" || reasonOf(err) == v1.ErrorReason_ERROR_REASON_ALREADY_EXISTS:
+	case newName != "" || web.ReasonOf(err) == v1.ErrorReason_ERROR_REASON_ALREADY_EXISTS:
 		return v.refuse(ctx, err, func(v *visit, _ context.Context) error {
 			return v.show(frame{title: "Restore " + repository, trail: v.trailTo(v.scope), narrow: true}, renamePage(v))
 		})

@@ -168,11 +168,11 @@ func (v *visit) findListable(ctx context.Context, view *usageView) error {
 		if _, known := view.listable[one.GetRepository()]; known {
 			continue
 		}
-		found, err := v.Backend.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: one.GetRepository()})
+		_, err := v.Backend.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: one.GetRepository()})
 		if err != nil && !isGone(err) {
 			return err
 		}
-		view.listable[one.GetRepository()] = v.canList(found.GetRepository())
+		view.listable[one.GetRepository()] = err == nil
 	}
 	return nil
 }

@@ -3,13 +3,11 @@ package console
 import (
 	"bytes"
 	"context"
-	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/a-h/templ"
 
-	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -113,13 +111,6 @@ func headline(status int) string {
 	default:
 		return "The registry could not answer"
 	}
-}
-
-func reasonOf(err error) v1.ErrorReason {
-	if problem, isOwn := errors.AsType[*web.Problem](err); isOwn {
-		return problem.Reason
-	}
-	return client.ErrorInfo(err).GetReason()
 }
 
 // names are those that an error's message may start with.

@@ -3,7 +3,7 @@
 -- Release 0.1 would give a scoped token all its principal's rights, and miscount metadata.
 UPDATE instance SET oldest_release_schema = greatest(oldest_release_schema, 12);
 
-CREATE TYPE change_topic AS ENUM ('access', 'repositories', 'blobs', 'package', 'pruned');
+CREATE TYPE change_topic AS ENUM ('access', 'repositories', 'blobs', 'blocks', 'package', 'pruned');
 
 -- What each recent transaction changed of the things that replicas cache. A replica
 -- finds the rows that are new to it by comparing snapshots: an id would be handed out
@@ -11,7 +11,7 @@ CREATE TYPE change_topic AS ENUM ('access', 'repositories', 'blobs', 'package', 
 CREATE TABLE changes (
     xid xid8 NOT NULL DEFAULT pg_current_xact_id(),
     topic change_topic NOT NULL,
-    -- For `package`.
+    -- For `package`. For `blocks`, `package` is the shard's number.
     repository_id uuid,
     package text,
     -- For `pruned`: the rows of earlier transactions are gone.
@@ -45,8 +45,6 @@ FOR EACH ROW WHEN (OLD.damaged_at IS DISTINCT FROM NEW.damaged_at) EXECUTE FUNCT
 CREATE TRIGGER changed AFTER UPDATE OR DELETE ON namespaces
 FOR EACH ROW EXECUTE FUNCTION record_change('repositories');
 CREATE TRIGGER changed AFTER UPDATE OR DELETE ON repositories
-FOR EACH ROW EXECUTE FUNCTION record_change('repositories');
-CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE ON blocks
 FOR EACH ROW EXECUTE FUNCTION record_change('repositories');
 CREATE TRIGGER changed AFTER UPDATE OF disabled_at OR DELETE ON principals
 FOR EACH ROW EXECUTE FUNCTION record_change('access');

@@ -4,67 +4,161 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/generic"
-	"github.com/stowage-registry/stowage/shims/maven"
-	"github.com/stowage-registry/stowage/shims/npm"
-	"github.com/stowage-registry/stowage/shims/oci"
+	"github.com/stowage-registry/stowage/shims"
 )
 
-// rangeCheckers catch a mistake that would otherwise block the whole package.
-var rangeCheckers = map[v1.Format]func(string) error{
-	v1.Format_FORMAT_NPM: npm.CheckRange, v1.Format_FORMAT_MAVEN: maven.CheckRange, v1.Format_FORMAT_OCI: oci.CheckRange,
-	v1.Format_FORMAT_GENERIC: generic.CheckRange,
-}
-
 type blockView struct {
+	Scope    string `json:"scope"`
+	Format   string `json:"format"`
 	Package  string `json:"package"`
 	Versions string `json:"versions"`
 	Reason   string `json:"reason"`
+	// These are about a block that release 0.1 stored unchecked.
+	Problem      string `json:"problem,omitempty"`
+	NeverMatches bool   `json:"never_matches,omitempty"`
 }
 
-func (blockView) header() []string { return []string{"PACKAGE", "VERSIONS", "REASON"} }
+func blockViewOf(b *v1.Block) blockView {
+	return blockView{b.GetScope(), formatName(b.GetFormat()), b.GetPackage(), b.GetVersions(), b.GetReason(), b.GetProblem(), b.GetNeverMatches()}
+}
 
-func (v blockView) row() []string { return []string{v.Package, cmp.Or(v.Versions, "all"), v.Reason} }
+func formatName(format v1.Format) string {
+	return strings.ToLower(strings.TrimPrefix(format.String(), "FORMAT_"))
+}
+
+func (blockView) header() []string {
+	return []string{"PACKAGE", "VERSIONS", "REASON", "SCOPE", "FORMAT", "PROBLEM"}
+}
+
+func (v blockView) row() []string {
+	return []string{v.Package, cmp.Or(v.Versions, "all"), v.Reason, v.Scope, v.Format, v.Problem}
+}
+
+type matchView struct {
+	Repository string   `json:"repository"`
+	Package    string   `json:"package"`
+	Version    string   `json:"version"`
+	Tags       []string `json:"tags"`
+}
+
+func (matchView) header() []string { return []string{"REPOSITORY", "PACKAGE", "VERSION", "TAGS"} }
+
+func (v matchView) row() []string {
+	return []string{v.Repository, v.Package, v.Version, strings.Join(v.Tags, " ")}
+}
+
+// blockFlags are those of the commands that name a block.
+type blockFlags struct{ format string }
+
+func (f *blockFlags) addTo(command *cobra.Command) {
+	command.Flags().StringVar(&f.format, "format", "", "the package's `format`, where the scope has several (default: each that can read it)")
+}
+
+func (f *blockFlags) parseFormat() (v1.Format, error) {
+	var known []string
+	for _, format := range shims.Formats {
+		if known = append(known, format.Name()); strings.EqualFold(format.Name(), f.format) {
+			return format.Format, nil
+		}
+	}
+	if f.format != "" {
+		return 0, fmt.Errorf("--format %q must be one of %s", f.format, strings.Join(known, ", "))
+	}
+	return v1.Format_FORMAT_UNSPECIFIED, nil
+}
 
 func (a *app) blocks() *cobra.Command {
 	var reason string
-	add := a.command("add NS/REPO PACKAGE [VERSIONS]", "Keep a package of a remote repository, or a range of its versions, from being served", func(ctx context.Context, api *client.Client, args []string) error {
-		found, err := api.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: args[0]})
+	var flags blockFlags
+	add := a.command("add SCOPE PACKAGE [VERSIONS]", "Keep a package, or some of its versions, from being read or published", func(ctx context.Context, api *client.Client, args []string) error {
+		format, err := flags.parseFormat()
 		if err != nil {
 			return err
 		}
-		block := &v1.Block{Package: args[1], Versions: strings.TrimSpace(strings.Join(args[2:], "")), Reason: reason}
-		if check := rangeCheckers[found.GetRepository().GetFormat()]; check != nil && block.GetVersions() != "" {
-			if err := check(block.GetVersions()); err != nil {
-				return fmt.Errorf("VERSIONS: %w", err)
-			}
-		}
-		if _, err := api.Remotes.SetBlock(ctx, &v1.SetBlockRequest{Repository: args[0], Block: block}); err != nil {
+		block := &v1.Block{Package: args[1], Versions: strings.Join(args[2:], ""), Reason: reason}
+		set, err := api.Remotes.SetBlock(ctx, &v1.SetBlockRequest{Repository: args[0], Block: block, Format: format})
+		if err != nil {
 			return err
 		}
-		return a.done("Blocked %s.", strings.Join(args[1:], " "))
+		return a.printBlocked(set)
 	})
+	add.Long = add.Short + ".\n\nSCOPE is NS/REPO, NS, or '*' for the whole registry. PACKAGE is a name, a pattern or a package URL,\n" +
+		"and may have its version attached, as in left-pad@1.3.0, GROUP:ARTIFACT:1.0 or shop/cart:1."
 	add.Flags().StringVar(&reason, "reason", "", "the `text` that clients are shown (required)")
+	flags.addTo(add)
 
-	list := a.command("list NS/REPO", "List the blocks", func(ctx context.Context, api *client.Client, args []string) error {
+	list := a.command("list SCOPE", "List the blocks of a scope, with those above and within it", func(ctx context.Context, api *client.Client, args []string) error {
 		listed, err := api.Remotes.ListBlocks(ctx, &v1.ListBlocksRequest{Repository: args[0]})
 		if err != nil {
 			return err
 		}
-		return printList(a, mapped(listed.GetBlocks(), func(b *v1.Block) blockView { return blockView{b.GetPackage(), b.GetVersions(), b.GetReason()} }))
+		return printList(a, mapped(listed.GetBlocks(), blockViewOf))
 	})
-	remove := a.command("remove NS/REPO PACKAGE [VERSIONS]", "Remove a block", func(ctx context.Context, api *client.Client, args []string) error {
-		request := &v1.DeleteBlockRequest{Repository: args[0], Package: args[1], Versions: strings.TrimSpace(strings.Join(args[2:], ""))}
+	remove := a.command("remove SCOPE PACKAGE [VERSIONS]", "Remove a block", func(ctx context.Context, api *client.Client, args []string) error {
+		format, err := flags.parseFormat()
+		if err != nil {
+			return err
+		}
+		request := &v1.DeleteBlockRequest{Repository: args[0], Package: args[1], Versions: strings.TrimSpace(strings.Join(args[2:], "")), Format: format}
 		if _, err := api.Remotes.DeleteBlock(ctx, request); err != nil {
 			return err
 		}
-		return a.done("Removed the block of %s.", strings.Join(args[1:], " "))
+		return a.done("Removed the block of %s.", printable(strings.Join(args[1:], " ")))
 	})
-	return group("block", "Keep packages of an upstream from being served", add, list, remove)
+	flags.addTo(remove)
+	return group("block", "Keep packages from being read or published", add, list, remove)
+}
+
+func (a *app) printBlocked(set *v1.SetBlockResponse) error {
+	blocks := mapped(set.GetBlocks(), blockViewOf)
+	matches := mapped(set.GetMatches(), func(m *v1.BlockedVersion) matchView {
+		return matchView{m.GetRepository(), m.GetPackage(), m.GetVersion(), append([]string{}, m.GetTags()...)}
+	})
+	if a.asJSON {
+		return printJSON(a, struct {
+			OK          bool        `json:"ok"`
+			Blocks      []blockView `json:"blocks"`
+			Matches     []matchView `json:"matches"`
+			MoreMatches bool        `json:"more_matches"`
+			Skipped     []string    `json:"skipped"`
+		}{true, blocks, append([]matchView{}, matches...), set.GetMoreMatches(), append([]string{}, set.GetSkipped()...)})
+	}
+	lines := mapped(blocks, func(b blockView) string {
+		return fmt.Sprintf("Blocked %s %s (%s) in %s.", b.Package, cmp.Or(b.Versions, "in all versions"), b.Format, b.Scope)
+	})
+	lines = append(lines, set.GetSkipped()...)
+	switch {
+	case set.GetMoreMatches():
+		lines = append(lines, "These are only the first of the stored versions that match:")
+	case len(matches) == 0:
+		lines = append(lines, "No stored version matches. Any that is published or fetched later will be refused.")
+	default:
+		lines = append(lines, "These stored versions match:")
+	}
+	if _, err := fmt.Fprintln(a.Stdout, strings.Join(mapped(lines, printable), "\n")); err != nil || len(matches) == 0 {
+		return err
+	}
+	return printList(a, matches)
+}
+
+// offerBlocked lets an admin ask commands that read content for what is blocked, too.
+func offerBlocked(commands ...*cobra.Command) {
+	for _, command := range commands {
+		if slices.Contains([]string{"download", "list", "show"}, command.Name()) {
+			include := command.Flags().Bool("include-blocked", false, "as an admin, also get what blocks and minimum age refuse")
+			command.PreRun = func(command *cobra.Command, _ []string) {
+				if *include {
+					command.SetContext(client.IncludeBlocked(command.Context()))
+				}
+			}
+		}
+		offerBlocked(command.Commands()...)
+	}
 }

@@ -39,8 +39,11 @@ func Run(ctx context.Context, args []string, environment Environment) int {
 	}
 	root.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON for scripts")
 	root.AddCommand(a.serve(), a.setup(), a.console(), a.namespace(), a.repo(), a.token(), a.principal(), a.grant(), a.whoami(), a.usage(), a.reconcile(), a.admission(), a.audit(), a.admin(), a.doctor(), a.backup(), a.restore())
-	root.AddCommand(a.packages(), a.versions(), a.tags(), a.files(), a.trash(), a.retention(), a.gc(), a.verify())
-	root.AddCommand(a.upstreams(), a.blocks(), a.aliases(), a.upload(), a.download())
+	content := []*cobra.Command{a.packages(), a.versions(), a.tags(), a.files(), a.download()}
+	offerBlocked(content...)
+	root.AddCommand(content...)
+	root.AddCommand(a.trash(), a.retention(), a.gc(), a.verify())
+	root.AddCommand(a.upstreams(), a.blocks(), a.aliases(), a.upload())
 	root.SetArgs(args)
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 func (a *app) download() *cobra.Command {
@@ -51,19 +52,21 @@ func (a *app) download() *cobra.Command {
 	return command
 }
 
-// fileNames lists a version, in a virtual repository across its hosted members.
+// fileNames lists a version, in a virtual repository across its members. Of an upstream it lists what is cached.
 func fileNames(ctx context.Context, api *client.Client, version client.FileRef) (names []string, err error) {
 	resolved, err := api.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{Repository: version.Repository, Package: version.Package})
 	if err != nil {
 		return nil, err
 	}
 	for _, source := range resolved.GetSources() {
-		if source.GetKind() != v1.RepositoryKind_REPOSITORY_KIND_HOSTED {
-			return nil, fmt.Errorf("%s is a remote repository, whose upstream cannot be listed", source.GetRepository())
-		}
-		files, err := client.Collect(api.AllFiles(ctx, source.GetRepository(), version.Package, version.Version))
-		if err != nil && !client.HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
+		files, err := client.Collect(api.AllFiles(wire.WithVia(ctx, version.Repository), source.GetRepository(), version.Package, version.Version))
+		// A later member's block takes nothing from those before it.
+		isSkipped := client.HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) || len(names) > 0 && client.HasReason(err, v1.ErrorReason_ERROR_REASON_BLOCKED)
+		if err != nil && !isSkipped {
 			return nil, err
+		}
+		if source.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE && len(names)+len(files) == 0 {
+			return nil, fmt.Errorf("the remote repository %s has not cached this version, and its upstream cannot be listed", source.GetRepository())
 		}
 		names = append(names, mapped(files, (*v1.File).GetName)...)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/stowage-registry/stowage/internal/datadir"
 	"github.com/stowage-registry/stowage/internal/disk"
 	"github.com/stowage-registry/stowage/internal/redisconn"
+	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/workers"
 )
 
@@ -75,7 +76,7 @@ func (s *Server) startBackend(ctx context.Context) error {
 		return err
 	}
 	s.Backend, err = backend.New(ctx, backend.Config{
-		Remote: upstreams, ShimKey: s.config.ShimKey,
+		Remote: upstreams, ShimKey: s.config.ShimKey, Ecosystems: shims.Ecosystems(),
 		Redis: shared, SignedURLLifetime: urlLifetime, RequireProfileApproval: s.config.RequireProfileApproval,
 		DB: database, Sole: s.embedded(), Disk: guard, Store: store, Clock: s.Clock, Telemetry: s.Telemetry, Log: s.Log,
 		Accounting: s.config.Accounting,

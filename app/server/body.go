@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const (
@@ -35,7 +35,7 @@ func guardBody(next http.Handler, idle time.Duration, patient bool) http.Handler
 		next.ServeHTTP(w, &guarded)
 
 		// HTTP/2 can end a stream early and cleanly.
-		if body.ended || r.ProtoMajor != 1 || w.Header().Get(shims.ReasonHeader) != "" {
+		if body.ended || r.ProtoMajor != 1 || w.Header().Get(web.ReasonHeader) != "" {
 			return
 		}
 		_ = body.control.Flush()

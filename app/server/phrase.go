@@ -6,7 +6,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // withReasonPhrase puts a shim's error message in the status line. net/http has
@@ -28,7 +28,7 @@ func withReasonPhrase(next http.Handler) http.Handler {
 		}
 		header := w.Header()
 		header.Set("Connection", "close")
-		_, _ = fmt.Fprintf(buffered, "HTTP/1.1 %d %s\r\n", held.status, header.Get(shims.ReasonHeader))
+		_, _ = fmt.Fprintf(buffered, "HTTP/1.1 %d %s\r\n", held.status, header.Get(web.ReasonHeader))
 		_ = header.Write(buffered)
 		if r.Method == http.MethodHead {
 			held.body.Reset()
@@ -47,7 +47,7 @@ type phraseWriter struct {
 }
 
 func (w *phraseWriter) WriteHeader(status int) {
-	if w.Header().Get(shims.ReasonHeader) == "" {
+	if w.Header().Get(web.ReasonHeader) == "" {
 		w.ResponseWriter.WriteHeader(status)
 		return
 	}

@@ -14,10 +14,6 @@ import (
 	"github.com/stowage-registry/stowage/internal/telemetry"
 	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/alias"
-	"github.com/stowage-registry/stowage/shims/generic"
-	"github.com/stowage-registry/stowage/shims/maven"
-	"github.com/stowage-registry/stowage/shims/npm"
-	"github.com/stowage-registry/stowage/shims/oci"
 )
 
 const (
@@ -51,7 +47,9 @@ func (s *Server) routes() http.Handler {
 	if s.config.Role == config.RoleAll || s.config.Role == config.RoleShims {
 		shared := shims.Config{Backend: s.api, ShimKey: s.config.ShimKey, ExternalURL: s.config.ExternalURL, Limits: s.config.Limits, Log: s.Log}
 		withAliases = func(next http.Handler) http.Handler { return alias.Rewrite(shared, s.Clock, next) }
-		protocols = []prefixRoute{{npm.Prefix, npm.New(shared)}, {maven.Prefix, maven.New(shared)}, {oci.Prefix, oci.New(shared)}, {generic.Prefix, generic.New(shared)}}
+		for _, format := range shims.Formats {
+			protocols = append(protocols, prefixRoute{format.Prefix, format.New(shared)})
+		}
 		protocols = append(protocols, prefixRoute{console.Prefix, console.New(shared, s.Clock)})
 		mux.Handle("GET /{$}", s.observed("/", http.RedirectHandler(console.Root(s.config.ExternalURL), http.StatusFound)))
 		for i, route := range protocols {

@@ -24,7 +24,6 @@ const (
 	cacheBytes = 16 << 20
 	// entryBytes is roughly what a cached row weighs apart from its content.
 	entryBytes = 1 << 10
-	blockBytes = 128
 )
 
 // Config holds the catalog's settings.

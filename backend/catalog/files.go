@@ -28,6 +28,9 @@ func (f *File) Sums() checksum.Sums {
 	return checksum.Sums{checksum.SHA256: f.SHA256, checksum.SHA512: f.SHA512, checksum.SHA1: f.SHA1, checksum.MD5: f.MD5}
 }
 
+// Date is a cached file's date upstream, or else when it was stored.
+func (f *File) Date() time.Time { return *cmp.Or(f.ModifiedAt, &f.CreatedAt) }
+
 // VersionKey identifies the version of a file that is no lease.
 func (f *File) VersionKey() accounting.VersionKey {
 	return accounting.VersionKey{Namespace: f.NamespaceID, Package: f.PackageID, Version: *f.VersionID}

@@ -10,6 +10,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/names"
 )
 
 const (
@@ -21,29 +22,46 @@ const (
 func leaseName(sha256 []byte) string { return checksum.DigestOf(checksum.SHA256, sha256).String() }
 
 // Mount gives a package a lease on a blob of the same namespace. The blob must
-// be readable through a hosted repository that is public or within the scopes: a
-// mount from a remote one would get past its blocks.
-func (c *Catalog) Mount(ctx context.Context, repo *Repository, pkg string, digest checksum.Digest, scopes []string) error {
-	find := func(q *query.Queries) ([]byte, error) {
-		sha256, err := q.FindReadableBlob(ctx, query.FindReadableBlobParams{
+// be readable through a hosted repository that is public or within the scopes, in a
+// package of which isServed says that it serves the blob.
+func (c *Catalog) Mount(
+	ctx context.Context, repo *Repository, pkg string, digest checksum.Digest, scopes []string, isServed func(names.Scope, string) (bool, error),
+) error {
+	find := func(q *query.Queries) ([]query.FindReadableBlobRow, error) {
+		return q.FindReadableBlob(ctx, query.FindReadableBlobParams{
 			NamespaceID: repo.NamespaceID, Namespace: repo.Name.Namespace, Scopes: scopes, Kind: int32(KindHosted),
 			SHA256: digest.Sum(checksum.SHA256), SHA512: digest.Sum(checksum.SHA512),
 		})
-		if db.NoRows(err) {
-			err = fault.New(fault.NotFound, "blob %s not found in any repository of %s that you can read", digest, repo.Name.Namespace)
-		}
-		return sha256, err
 	}
-	sha256, err := find(c.db.Read)
+	absent := fault.New(fault.NotFound, "blob %s not found in any repository of %s that you can read", digest, repo.Name.Namespace)
+	holders, err := find(c.db.Read)
 	if err != nil {
 		return err
+	}
+	var sha256 []byte
+	for _, holder := range holders {
+		served, err := isServed(names.Scope{Namespace: repo.Name.Namespace, Repository: holder.Repository}, holder.Package)
+		if err != nil {
+			return err
+		}
+		if served {
+			sha256 = holder.SHA256
+			break
+		}
+	}
+	if sha256 == nil {
+		return absent
 	}
 	return c.changePackage(ctx, repo, pkg, anyPackage, func(ch *change) error {
 		files := []resolvedFile{{FileSpec: FileSpec{Name: leaseName(sha256)}, sha256: sha256}}
 		return ch.relink(ctx, referencesOf(files), func() error {
 			// Only now, under the blob's lock, is the answer sure to last.
-			if _, err := find(ch.tx.Queries); err != nil {
+			holders, err := find(ch.tx.Queries)
+			if err != nil {
 				return err
+			}
+			if len(holders) == 0 {
+				return absent
 			}
 			return ch.putFiles(ctx, nil, files)
 		})

@@ -11,8 +11,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/stowage-registry/stowage/backend/audit"
-	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
@@ -22,8 +20,6 @@ import (
 const (
 	defaultMetadataTTL = 5 * time.Minute
 	maxURLBytes        = 2 << 10
-	maxBlocks          = 10_000
-	maxReasonBytes     = 300
 )
 
 // Remote is what a remote repository has beyond a hosted one.
@@ -32,8 +28,6 @@ type Remote struct {
 	Settings *v1.RemoteSettings
 	// Credential is sealed, and empty for none.
 	Credential []byte
-	// Blocks is set only by Catalog.Repository.
-	Blocks []query.ListBlocksRow
 }
 
 // ParseRemote checks the API's message, and fills in its defaults.
@@ -71,7 +65,7 @@ func remoteOf(row query.Repository) (*Remote, error) {
 	return remote, nil
 }
 
-// RemoteRepositories returns all that are live, without their blocks.
+// RemoteRepositories returns all that are live.
 func (c *Catalog) RemoteRepositories(ctx context.Context) ([]*Repository, error) {
 	rows, err := c.db.Read.RepositoriesOfKind(ctx, int32(KindRemote))
 	repositories := make([]*Repository, len(rows))
@@ -79,38 +73,4 @@ func (c *Catalog) RemoteRepositories(ctx context.Context) ([]*Repository, error)
 		repositories[i], err = detailed(ctx, c.db.Read, rows[i].Namespace, rows[i].Repository)
 	}
 	return repositories, err
-}
-
-// SetBlock adds a block, or changes its reason.
-func (c *Catalog) SetBlock(ctx context.Context, repo *Repository, block query.ListBlocksRow) error {
-	err := cmp.Or(repo.MustBe(KindRemote), names.CheckEntry("package", block.Package),
-		names.CheckText("the versions", block.Versions, names.MaxEntryBytes), names.CheckText("the reason", block.Reason, maxReasonBytes))
-	if err == nil && strings.TrimSpace(block.Reason) == "" {
-		err = fault.New(fault.InvalidArgument, "a block needs a reason, which clients are shown")
-	}
-	if err != nil {
-		return err
-	}
-	return c.changeRepository(ctx, repo, func(tx *db.Tx, _ *Repository) error {
-		if err := tx.SetBlock(ctx, query.SetBlockParams{RepositoryID: repo.ID, Package: block.Package, Versions: block.Versions, Reason: block.Reason}); err != nil {
-			return err
-		}
-		all, err := tx.ListBlocks(ctx, repo.ID)
-		return cmp.Or(err, names.CheckSize("the block list", len(all), maxBlocks),
-			c.audit(ctx, tx, audit.BlockSet, repo.Name, fmt.Sprintf("%s %s: %s", block.Package, block.Versions, block.Reason)))
-	})
-}
-
-// DeleteBlock removes a block.
-func (c *Catalog) DeleteBlock(ctx context.Context, repo *Repository, pkg, versions string) error {
-	if err := cmp.Or(names.CheckEntry("package", pkg), names.CheckText("the versions", versions, names.MaxEntryBytes)); err != nil {
-		return err
-	}
-	return c.changeRepository(ctx, repo, func(tx *db.Tx, _ *Repository) error {
-		_, err := tx.DeleteBlock(ctx, query.DeleteBlockParams{RepositoryID: repo.ID, Package: pkg, Versions: versions})
-		if db.NoRows(err) {
-			return fault.New(fault.NotFound, "%s has no block of %s with the versions %q", repo.Name, pkg, versions)
-		}
-		return cmp.Or(err, c.audit(ctx, tx, audit.BlockDelete, repo.Name, pkg+" "+versions))
-	})
 }

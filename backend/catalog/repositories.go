@@ -54,10 +54,7 @@ type Repository struct {
 
 // weight is roughly the memory that a cached repository holds.
 func (r *Repository) weight() int {
-	switch {
-	case r.Remote != nil:
-		return entryBytes + blockBytes*len(r.Remote.Blocks)
-	case r.Virtual != nil:
+	if r.Virtual != nil {
 		return entryBytes * (1 + len(r.Virtual.Members))
 	}
 	return entryBytes
@@ -203,9 +200,7 @@ func (c *Catalog) Repository(ctx context.Context, name names.Scope) (*Repository
 			return nil, repositoryError(err, name)
 		}
 		found, err := detailed(ctx, c.db.Read, name.Namespace, row.Repository)
-		if found.NamespaceQuota = row.QuotaBytes; err == nil && found.Remote != nil {
-			found.Remote.Blocks, err = c.db.Read.ListBlocks(ctx, found.ID)
-		}
+		found.NamespaceQuota = row.QuotaBytes
 		return found, err
 	})
 }

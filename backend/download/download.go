@@ -19,6 +19,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/upload"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
@@ -56,6 +57,8 @@ type Request struct {
 	AcceptSignedURL bool
 	// MayPublish says that the caller could repair a damaged file.
 	MayPublish bool
+	// Verdicts are those of the file's package.
+	Verdicts *policy.Verdicts
 }
 
 // Grant is the answer to a Request.
@@ -132,7 +135,7 @@ func (s *Service) Stream(ctx context.Context, request Request, expectedSHA256 st
 // withFile looks once more when the row that it found may have changed since.
 func (s *Service) withFile(ctx context.Context, request Request, use func(*catalog.Found) error) error {
 	attempt := func() error {
-		file, err := s.catalog.FindFile(ctx, request.Repository, request.File)
+		file, err := s.findServed(ctx, request)
 		if err == nil {
 			err = s.checkDamage(ctx, request, file)
 		}
@@ -149,6 +152,23 @@ func (s *Service) withFile(ctx context.Context, request Request, use func(*catal
 		return attempt()
 	}
 	return err
+}
+
+// findServed tells a pusher that a part of a blocked version is absent, so that it
+// can send the same bytes for another one.
+func (s *Service) findServed(ctx context.Context, request Request) (*catalog.Found, error) {
+	err := request.Verdicts.CheckSelector(ctx, request.File)
+	if policy.IsInherited(err) && request.MayPublish && request.MetadataOnly {
+		return nil, fault.New(fault.NotFound, "%s not found in %s", request.File, request.Repository.Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	file, err := s.catalog.FindFile(ctx, request.Repository, request.File)
+	if err != nil {
+		return nil, err
+	}
+	return file, request.Verdicts.CheckFile(request.File, &file.File)
 }
 
 // checkDamage tells a pusher that damaged content is absent, so that it sends the

@@ -39,6 +39,8 @@ const (
 	NotHosted          = v1.ErrorReason_ERROR_REASON_NOT_HOSTED
 	UpstreamInvalid    = v1.ErrorReason_ERROR_REASON_UPSTREAM_INVALID
 	ConditionFailed    = v1.ErrorReason_ERROR_REASON_CONDITION_FAILED
+	Blocked            = v1.ErrorReason_ERROR_REASON_BLOCKED
+	TooYoung           = v1.ErrorReason_ERROR_REASON_TOO_YOUNG
 )
 
 // Error is a refusal or a failure with a message that is safe to show.

@@ -1,6 +1,9 @@
 package names
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // FirstMatch returns the first pattern that matches a whole name. In a pattern,
 // `*` stands for any text and `?` for one character.
@@ -32,4 +35,14 @@ func matches(pattern, name string) bool {
 		}
 	}
 	return strings.Trim(string(want[w:]), "*") == ""
+}
+
+// MatchAny reports whether any pattern matches any name. It ignores case, since some upstreams and file systems do.
+func MatchAny(patterns, packages []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		return slices.ContainsFunc(packages, func(name string) bool {
+			_, found := FirstMatch([]string{strings.ToLower(pattern)}, strings.ToLower(name))
+			return found
+		})
+	})
 }

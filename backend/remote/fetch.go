@@ -52,6 +52,8 @@ type Head struct {
 	Sums       checksum.Sums
 	MediaType  string
 	ModifiedAt *time.Time
+	// CachedAt is zero for a file that has just arrived.
+	CachedAt time.Time
 	validators
 }
 
@@ -65,7 +67,7 @@ type validators struct {
 }
 
 func headOf(file *catalog.Found) Head {
-	head := Head{Size: file.Size, Sums: file.Sums(), MediaType: file.MediaType, ModifiedAt: file.ModifiedAt}
+	head := Head{Size: file.Size, Sums: file.Sums(), MediaType: file.MediaType, ModifiedAt: file.ModifiedAt, CachedAt: file.CreatedAt}
 	if file.CheckedAt != nil {
 		_ = json.Unmarshal(file.Metadata, &head.validators) // Without them it is only fetched anew.
 	}

@@ -3,14 +3,10 @@ package remote
 import (
 	"context"
 	"slices"
-	"strings"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
-	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
 // Route is who serves a package for one caller.
@@ -38,16 +34,6 @@ func (r Route) PublishFor(version string) []*catalog.Repository {
 	return r.Publish[:1]
 }
 
-// matchAny ignores case, since some upstreams and file systems do.
-func matchAny(patterns, packages []string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		return slices.ContainsFunc(packages, func(name string) bool {
-			_, found := names.FirstMatch([]string{strings.ToLower(pattern)}, strings.ToLower(name))
-			return found
-		})
-	})
-}
-
 // claim is what a virtual repository's settings and members say of a package.
 type claim struct {
 	virtual  *catalog.Virtual
@@ -59,17 +45,19 @@ type claim struct {
 }
 
 func claimOn(virtual *catalog.Virtual, packages []string, isHeld func(name string) bool) claim {
-	unmerged := slices.DeleteFunc(slices.Clone(packages), func(name string) bool { return matchAny(virtual.MergedNames, []string{name}) })
+	unmerged := slices.DeleteFunc(slices.Clone(packages), func(name string) bool { return names.MatchAny(virtual.MergedNames, []string{name}) })
 	return claim{virtual: virtual, packages: packages, unmerged: unmerged, held: slices.ContainsFunc(unmerged, isHeld)}
 }
 
 func (c claim) reserves(packages []string) bool {
-	return slices.ContainsFunc(c.virtual.Members, func(member catalog.Member) bool { return matchAny(member.ReservedNames, packages) })
+	return slices.ContainsFunc(c.virtual.Members, func(member catalog.Member) bool { return names.MatchAny(member.ReservedNames, packages) })
 }
 
 // admits does not depend on the order of members, nor on who asks.
 func (c claim) admits(member catalog.Member) bool {
-	mayServe := func(packages []string) bool { return !c.reserves(packages) || matchAny(member.ReservedNames, packages) }
+	mayServe := func(packages []string) bool {
+		return !c.reserves(packages) || names.MatchAny(member.ReservedNames, packages)
+	}
 	switch {
 	case member.Deleted:
 		return false
@@ -102,7 +90,7 @@ func (s *Service) Route(ctx context.Context, repo *catalog.Repository, packages 
 			route.Hidden = true
 			continue
 		}
-		// This has a remote's settings and blocks.
+		// This has a remote's settings.
 		source, err := s.Catalog.Repository(ctx, member.Name)
 		if fault.Is(err, fault.RepositoryNotFound) || err == nil && source.ID != member.ID {
 			continue // It has just been deleted.
@@ -152,23 +140,4 @@ func (s *Service) Showable(ctx context.Context, repo, source *catalog.Repository
 	member := repo.Virtual.Members[slices.IndexFunc(repo.Virtual.Members, func(member catalog.Member) bool { return member.ID == source.ID })]
 	isHeld := func(name string) bool { return held[name] }
 	return slices.DeleteFunc(slices.Clone(packages), func(name string) bool { return !claimOn(repo.Virtual, []string{name}, isHeld).admits(member) }), nil
-}
-
-// Describe returns a source with the rules that it has for a package.
-func Describe(source *catalog.Repository, packages []string) *v1.Source {
-	described := &v1.Source{Repository: source.Name.String(), Kind: source.Kind}
-	if source.Remote == nil {
-		return described
-	}
-	settings := source.Remote.Settings
-	described.UpstreamUrl = settings.GetUpstreamUrl()
-	if age := settings.GetMinAge().AsDuration(); age > 0 && !matchAny(settings.GetMinAgeExceptions(), packages) {
-		described.MinAge = durationpb.New(age)
-	}
-	for _, block := range source.Remote.Blocks {
-		if matchAny([]string{block.Package}, packages) {
-			described.Blocks = append(described.Blocks, &v1.Block{Package: block.Package, Versions: block.Versions, Reason: block.Reason})
-		}
-	}
-	return described
 }

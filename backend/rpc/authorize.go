@@ -137,6 +137,16 @@ func adminOfScope(_ context.Context, c *call, first proto.Message) (err error) {
 	return c.require(auth.Admin, c.scope)
 }
 
+// onScope is for a request whose field `repository` may also name a namespace or the instance.
+func onScope(role v1.Role) rule {
+	return func(_ context.Context, c *call, first proto.Message) (err error) {
+		if c.scope, err = names.ParseScope(first.(interface{ GetRepository() string }).GetRepository()); err != nil {
+			return err
+		}
+		return c.require(role, c.scope)
+	}
+}
+
 func adminOfParent(_ context.Context, c *call, first proto.Message) error {
 	if err := c.parseRepository(first); err != nil {
 		return err
@@ -186,8 +196,8 @@ func publisherOfHosted(ctx context.Context, c *call, first proto.Message) error 
 	return c.repository.MustBe(catalog.KindHosted)
 }
 
-// readerOfContent keeps a shim out of a remote repository until it has asked for
-// the sources, and so knows their blocks.
+// readerOfContent tells a shim that has not asked for the sources that a remote repository
+// is not hosted, so that it does not take the cache for all there is.
 func readerOfContent(ctx context.Context, c *call, first proto.Message) error {
 	if err := publicOrReader(ctx, c, first); err != nil {
 		return err
@@ -197,14 +207,14 @@ func readerOfContent(ctx context.Context, c *call, first proto.Message) error {
 	if c.repository.Kind == catalog.KindVirtual || unresolved {
 		return c.repository.MustBe(catalog.KindHosted)
 	}
-	return c.mayUseIfRemote(c.repository)
+	return nil
 }
 
 func shimOfRemote(ctx context.Context, c *call, first proto.Message) error {
 	if err := publicOrReader(ctx, c, first); err != nil {
 		return err
 	}
-	return cmp.Or(c.repository.MustBe(catalog.KindRemote), c.mayUseIfRemote(c.repository))
+	return cmp.Or(c.repository.MustBe(catalog.KindRemote), c.mayFill(c.repository))
 }
 
 func shimOrInstanceAdmin(ctx context.Context, c *call, first proto.Message) error {
@@ -214,9 +224,9 @@ func shimOrInstanceAdmin(ctx context.Context, c *call, first proto.Message) erro
 	return instanceAdmin(ctx, c, first)
 }
 
-// mayUseIfRemote keeps a reader from choosing what gets cached, and from reading past a block.
-func (c *call) mayUseIfRemote(repo *catalog.Repository) error {
-	if repo.Kind != catalog.KindRemote || c.byShim || c.principal.Has(auth.Admin, repo.Name) {
+// mayFill keeps a reader from choosing what gets cached.
+func (c *call) mayFill(repo *catalog.Repository) error {
+	if c.byShim || c.principal.Has(auth.Admin, repo.Name) {
 		return nil
 	}
 	return fault.New(fault.PermissionDenied,

@@ -9,6 +9,8 @@ import (
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/download"
+	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/names"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 )
@@ -27,13 +29,17 @@ func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) 
 	if err != nil {
 		return nil, err
 	}
+	verdicts, err := s.readVerdicts(ctx, selector.Package)
+	if err != nil {
+		return nil, err
+	}
 	mayPublish := c.principal.Has(auth.Publisher, c.scope)
 	selector.WithLease = mayPublish && request.GetMetadataOnly() && !selector.Digest.IsZero()
 	grant, err := s.Downloads.Open(ctx, download.Request{
 		Repository: c.repository, File: selector, MetadataOnly: request.GetMetadataOnly(),
 		Range: request.GetRange(), RangeIfSHA256: request.GetRangeIfSha256(), KnownSHA256: request.GetKnownSha256(),
 		Checksums: algorithms, InProcess: c.inProcess(), AcceptSignedURL: request.GetAcceptSignedUrl(),
-		MayPublish: mayPublish,
+		MayPublish: mayPublish, Verdicts: verdicts,
 	})
 	if err != nil {
 		return nil, err
@@ -50,8 +56,12 @@ func (s blobService) ReadBlob(ctx context.Context, request *v1.ReadBlobRequest, 
 	if err != nil {
 		return err
 	}
+	verdicts, err := s.readVerdicts(ctx, selector.Package)
+	if err != nil {
+		return err
+	}
 	file, body, err := s.Downloads.Stream(ctx,
-		download.Request{Repository: callOf(ctx).repository, File: selector, Range: request.GetRange()}, request.GetExpectedSha256())
+		download.Request{Repository: callOf(ctx).repository, File: selector, Range: request.GetRange(), Verdicts: verdicts}, request.GetExpectedSha256())
 	if err != nil {
 		return err
 	}
@@ -98,7 +108,28 @@ func (s blobService) MountBlob(ctx context.Context, request *v1.MountBlobRequest
 		return nil, err
 	}
 	c := callOf(ctx)
-	return &v1.MountBlobResponse{}, s.Catalog.Mount(ctx, c.repository, request.GetPackage(), digest, c.principal.ReadableScopes())
+	verdicts, err := s.writeVerdicts(ctx, request.GetPackage())
+	if err != nil {
+		return nil, err
+	}
+	if err := verdicts.CheckName(""); err != nil {
+		return nil, err
+	}
+	isServed := func(name names.Scope, pkg string) (bool, error) {
+		repo, err := s.Catalog.Repository(ctx, name)
+		if err != nil {
+			return false, err
+		}
+		verdicts, err := s.verdictsIn(ctx, repo, nil, pkg)
+		if err == nil {
+			err = verdicts.CheckBlob(ctx, digest)
+		}
+		if fault.Is(err, fault.Blocked) {
+			return false, nil
+		}
+		return err == nil, err
+	}
+	return &v1.MountBlobResponse{}, s.Catalog.Mount(ctx, c.repository, request.GetPackage(), digest, c.principal.ReadableScopes(), isServed)
 }
 
 func (s blobService) DeleteBlob(ctx context.Context, request *v1.DeleteBlobRequest) (*v1.DeleteBlobResponse, error) {

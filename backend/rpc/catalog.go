@@ -28,11 +28,15 @@ func (s catalogService) PublishVersion(ctx context.Context, request *v1.PublishV
 }
 
 func (s catalogService) GetPackage(ctx context.Context, request *v1.GetPackageRequest) (*v1.GetPackageResponse, error) {
+	verdicts, err := s.servedPackage(ctx, request.GetPackage())
+	if err != nil {
+		return nil, err
+	}
 	found, err := s.Catalog.Package(ctx, repositoryOf(ctx), request.GetPackage())
 	if err != nil {
 		return nil, err
 	}
-	pkg, err := packageProto(found)
+	pkg, err := packageProto(found, callOf(ctx), verdicts)
 	return &v1.GetPackageResponse{Package: pkg}, err
 }
 
@@ -41,16 +45,26 @@ func (s catalogService) ListPackages(ctx context.Context, request *v1.ListPackag
 		return nil, err
 	}
 	filter := catalog.PackageFilter{Prefix: request.GetPrefix(), Query: request.GetQuery()}
+	key := func(row query.ListPackagesRow) string { return row.Package }
 	page, next, err := paginate(request,
-		func(after string, limit int32) ([]query.ListPackagesRow, error) {
+		filtered(func(after string, limit int32) ([]query.ListPackagesRow, error) {
 			return s.Catalog.ListPackages(ctx, repositoryOf(ctx), filter, max(after, request.GetStartAfter()), limit)
-		},
-		func(row query.ListPackagesRow) string { return row.Package }, packageSummaryProto)
+		}, key, func(row *query.ListPackagesRow) (bool, error) {
+			verdicts, err := s.readVerdicts(ctx, row.Package)
+			if err != nil {
+				return false, err
+			}
+			return s.Policy.Summarize(ctx, verdicts, row)
+		}), key, packageSummaryProto)
 	return &v1.ListPackagesResponse{Packages: page, NextPageToken: next}, err
 }
 
 func (s catalogService) StreamPackage(ctx context.Context, request *v1.StreamPackageRequest, stream stowagev1connect.CatalogServiceStreamPackageServerStream) error {
 	c := callOf(ctx)
+	verdicts, err := s.servedPackage(ctx, request.GetPackage())
+	if err != nil {
+		return err
+	}
 	_, release, err := s.Gate.Acquire(ctx, admission.Work{
 		Units: admission.RebuildUnits, Source: admission.Rebuild, Namespace: c.scope.Namespace, Principal: c.principal.Name,
 	})
@@ -59,9 +73,11 @@ func (s catalogService) StreamPackage(ctx context.Context, request *v1.StreamPac
 	}
 	defer release()
 	return s.Catalog.StreamPackage(ctx, repositoryOf(ctx), request.GetPackage(), func(part catalog.PackagePart) (err error) {
-		message := &v1.StreamPackageResponse{Tags: convertAll(part.Tags, tagProto), Versions: convertAll(part.Versions, versionProto)}
+		message := &v1.StreamPackageResponse{
+			Tags: convertAll(verdicts.Tags(part.Tags), tagProto), Versions: convertAll(verdicts.Versions(part.Versions), versionProto),
+		}
 		if part.First {
-			if message.Package, err = packageProto(part.Package); err != nil {
+			if message.Package, err = packageProto(part.Package, c, verdicts); err != nil {
 				return err
 			}
 		}
@@ -83,7 +99,12 @@ func (s catalogService) DeletePackage(ctx context.Context, request *v1.DeletePac
 }
 
 func (s catalogService) GetVersion(ctx context.Context, request *v1.GetVersionRequest) (*v1.GetVersionResponse, error) {
-	found, err := s.Catalog.Version(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersion(), request.GetTag(), request.GetWithTags())
+	verdicts, err := s.readVerdicts(ctx, request.GetPackage())
+	if err != nil {
+		return nil, err
+	}
+	selector := catalog.FileSelector{Package: request.GetPackage(), Version: request.GetVersion(), Tag: request.GetTag()}
+	found, err := s.Policy.Version(ctx, verdicts, repositoryOf(ctx), selector, request.GetWithTags())
 	return &v1.GetVersionResponse{Version: versionProto(found)}, err
 }
 
@@ -99,7 +120,11 @@ func (s catalogService) ListVersions(ctx context.Context, request *v1.ListVersio
 	filter := catalog.VersionFilter{
 		RefersTo: request.GetRefersTo(), WithFiles: request.GetDetailed(), WithTags: request.GetWithTags(), Descending: request.GetDescending(),
 	}
-	page, err := s.Catalog.ListVersions(ctx, repositoryOf(ctx), request.GetPackage(), filter, cursor, size)
+	verdicts, err := s.readVerdicts(ctx, request.GetPackage())
+	if err != nil {
+		return nil, err
+	}
+	page, err := s.Policy.ListVersions(ctx, verdicts, repositoryOf(ctx), request.GetPackage(), filter, cursor, size)
 	response := &v1.ListVersionsResponse{Versions: convertAll(page.Versions, versionProto)}
 	if !request.GetDetailed() {
 		for _, version := range response.Versions {
@@ -147,19 +172,35 @@ func (s catalogService) DeleteFiles(ctx context.Context, request *v1.DeleteFiles
 }
 
 func (s catalogService) ListFiles(ctx context.Context, request *v1.ListFilesRequest) (*v1.ListFilesResponse, error) {
+	verdicts, err := s.readVerdicts(ctx, request.GetPackage())
+	if err != nil {
+		return nil, err
+	}
+	if err := verdicts.CheckBlocks(request.GetVersion()); err != nil {
+		return nil, err
+	}
+	key := func(file catalog.File) string { return strconv.FormatInt(file.ID, 10) }
 	page, next, err := paginate(request,
-		func(after string, limit int32) ([]catalog.File, error) {
+		filtered(func(after string, limit int32) ([]catalog.File, error) {
 			id, err := parseIDKey(after)
 			if err != nil {
 				return nil, err
 			}
 			return s.Catalog.ListFiles(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersion(), id, limit)
-		},
-		func(file catalog.File) string { return strconv.FormatInt(file.ID, 10) }, fileProto)
+		}, key, func(file *catalog.File) (bool, error) {
+			return verdicts.CheckVersion(file.Version, file.Date()) == nil, nil
+		}), key, fileProto)
 	return &v1.ListFilesResponse{Files: page, NextPageToken: next}, err
 }
 
 func (s catalogService) SetTag(ctx context.Context, request *v1.SetTagRequest) (*v1.SetTagResponse, error) {
+	verdicts, err := s.writeVerdicts(ctx, request.GetPackage())
+	if err != nil {
+		return nil, err
+	}
+	if err := verdicts.CheckTagging(request.GetVersion(), request.GetTag()); err != nil {
+		return nil, err
+	}
 	return &v1.SetTagResponse{}, s.Catalog.SetTag(ctx, repositoryOf(ctx), request.GetPackage(), request.GetTag(), request.GetVersion())
 }
 
@@ -167,11 +208,18 @@ func (s catalogService) ListTags(ctx context.Context, request *v1.ListTagsReques
 	if err := names.CheckText("start_after", request.GetStartAfter(), names.MaxEntryBytes); err != nil {
 		return nil, err
 	}
+	verdicts, err := s.servedPackage(ctx, request.GetPackage())
+	if err != nil {
+		return nil, err
+	}
+	key := func(tag catalog.Tag) string { return tag.Name }
 	page, next, err := paginate(request,
-		func(after string, limit int32) ([]catalog.Tag, error) {
+		filtered(func(after string, limit int32) ([]catalog.Tag, error) {
 			return s.Catalog.ListTags(ctx, repositoryOf(ctx), request.GetPackage(), max(after, request.GetStartAfter()), limit)
-		},
-		func(tag catalog.Tag) string { return tag.Name }, tagProto)
+		}, key, func(tag *catalog.Tag) (bool, error) {
+			*tag = verdicts.Tag(*tag)
+			return tag.Version != "", nil
+		}), key, tagProto)
 	return &v1.ListTagsResponse{Tags: page, NextPageToken: next}, err
 }
 

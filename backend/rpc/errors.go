@@ -52,6 +52,8 @@ var codes = map[v1.ErrorReason]connect.Code{
 	fault.NotHosted:          connect.CodeFailedPrecondition,
 	fault.UpstreamInvalid:    connect.CodeUnavailable,
 	fault.ConditionFailed:    connect.CodeFailedPrecondition,
+	fault.Blocked:            connect.CodePermissionDenied,
+	fault.TooYoung:           connect.CodePermissionDenied,
 }
 
 // translateErrors gives every failure a code, a typed detail and a request id, and

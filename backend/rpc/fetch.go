@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/remote"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
@@ -29,12 +30,23 @@ func (s remoteService) Fetch(ctx context.Context, given *v1.FetchRequest, stream
 	if err != nil {
 		return err
 	}
+	verdicts, err := s.readVerdicts(ctx, given.GetPackage())
+	if err != nil {
+		return err
+	}
+	if err := s.admitFetch(ctx, verdicts, request, given.GetDocumentVersion()); err != nil {
+		return err
+	}
 	head, body, err := s.Remotes.Fetch(ctx, request)
 	if err != nil {
 		return err
 	}
 	if body != nil {
 		defer body.Close()
+		// A tag's document is a manifest, which is blocked by its own digest.
+		if err := verdicts.CheckContent(head.Sums); err != nil && request.Selector.Document != "" {
+			return err
+		}
 	}
 	if body == nil && given.GetCountsAsTraffic() {
 		s.Remotes.Count(ctx, request, nil, 0, false)
@@ -48,6 +60,29 @@ func (s remoteService) Fetch(ctx context.Context, given *v1.FetchRequest, stream
 		s.Remotes.Count(ctx, request, body, max(head.Size, sent), err == nil || head.Size >= 0)
 	}
 	return err
+}
+
+// admitFetch judges a fetch before any of its bytes are sent.
+func (s remoteService) admitFetch(ctx context.Context, verdicts *policy.Verdicts, request *remote.Request, documentVersion string) error {
+	if request.Selector.Document != "" {
+		return verdicts.CheckName(documentVersion)
+	}
+	version := request.Publication.Version
+	if err := verdicts.CheckSelector(ctx, request.Selector); err != nil || version == nil || !verdicts.HasMinAge() {
+		return err
+	}
+	if !version.PublishedAt.IsZero() {
+		return verdicts.CheckVersion(version.Name, version.PublishedAt)
+	}
+	// Only the response has the date, so the file is cached before it is judged.
+	whole := *request
+	whole.MetadataOnly = true
+	head, _, err := s.Remotes.Fetch(ctx, &whole)
+	if err != nil {
+		return err
+	}
+	date := cmp.Or(head.CachedAt, s.Remotes.Clock.Now())
+	return verdicts.CheckVersion(version.Name, *cmp.Or(head.ModifiedAt, &date))
 }
 
 // sendChunks passes bytes on as they come, and takes turns with two buffers as ReadBlob does.

@@ -9,13 +9,18 @@ import (
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/db/query"
+	"github.com/stowage-registry/stowage/backend/policy"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-func packageProto(row *query.Package) (*v1.Package, error) {
+func packageProto(row *query.Package, c *call, verdicts *policy.Verdicts) (*v1.Package, error) {
+	policyRevision := verdicts.Revision()
+	if c.includesBlocked() {
+		policyRevision = "unfiltered"
+	}
 	properties, err := catalog.PropertiesOf(row)
 	return &v1.Package{
-		Name: row.Name, Id: row.ID, Revision: row.Revision,
+		Name: row.Name, Id: row.ID, Revision: row.Revision, PolicyRevision: policyRevision, Notices: verdicts.Notices(),
 		CreateTime: timestamppb.New(row.CreatedAt), UpdateTime: timestamppb.New(row.UpdatedAt),
 		Properties: convertAll(slices.Sorted(maps.Keys(properties)), func(key string) *v1.Property {
 			return &v1.Property{Key: key, Value: properties[key]}

@@ -89,3 +89,35 @@ func convertAll[From, To any](values []From, convert func(From) To) []To {
 	}
 	return converted
 }
+
+// filtered returns a list that has only the rows that keep accepts, and still fills its limit. keep may change a row.
+func filtered[Row any](
+	list func(after string, limit int32) ([]Row, error),
+	key func(Row) string,
+	keep func(*Row) (bool, error),
+) func(after string, limit int32) ([]Row, error) {
+	return func(after string, limit int32) (kept []Row, _ error) {
+		for {
+			rows, err := list(after, limit)
+			if err != nil {
+				return nil, err
+			}
+			for _, row := range rows {
+				after = key(row)
+				ok, err := keep(&row)
+				if err != nil {
+					return nil, err
+				}
+				if ok {
+					kept = append(kept, row)
+				}
+				if len(kept) == int(limit) {
+					return kept, nil
+				}
+			}
+			if len(rows) < int(limit) {
+				return kept, nil
+			}
+		}
+	}
+}

@@ -45,7 +45,14 @@ func (p Parts) parsePublication(ctx context.Context, given *v1.Publication, sour
 		return nil, fault.New(fault.InvalidArgument,
 			"every file needs an upload_id or a digest, except that in a commit exactly one has neither and gets the committed bytes")
 	}
-	return publication, nil
+	if repositoryOf(ctx).Kind != catalog.KindHosted {
+		return publication, nil // A cache stores what it may not serve, to know its date and its parts.
+	}
+	verdicts, err := p.writeVerdicts(ctx, publication.Package)
+	if err != nil {
+		return nil, err
+	}
+	return publication, verdicts.CheckPublication(ctx, publication)
 }
 
 func (p Parts) parseSource(ctx context.Context, given *v1.FileSpec, file *catalog.FileSpec) (err error) {

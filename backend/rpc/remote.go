@@ -7,12 +7,15 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/stowage-registry/stowage/backend/auth"
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/remote"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
@@ -31,10 +34,29 @@ func (s remoteService) route(ctx context.Context, packages []string) (remote.Rou
 	if err == nil && route.Hidden && len(route.Sources) == 0 {
 		err = anyToken(ctx, c, nil)
 	}
-	for _, source := range route.Sources {
-		err = cmp.Or(err, c.mayUseIfRemote(source))
-	}
 	return route, err
+}
+
+// describe returns a source with the rules that it has for a package, which may have no name.
+func (s remoteService) describe(ctx context.Context, source *catalog.Repository, packages []string) (*v1.Source, error) {
+	c := callOf(ctx)
+	described := &v1.Source{Repository: source.Name.String(), Kind: source.Kind}
+	if source.Remote != nil && c.mayFill(source) == nil {
+		described.UpstreamUrl = source.Remote.Settings.GetUpstreamUrl()
+	}
+	if age := policy.MinAge(source, packages); age > 0 {
+		described.MinAge = durationpb.New(age)
+	}
+	if len(packages) == 0 {
+		return described, nil
+	}
+	var via *catalog.Repository
+	if c.repository.Virtual != nil {
+		via = c.repository
+	}
+	verdicts, err := s.verdictsIn(ctx, source, via, packages[0])
+	described.Blocks = verdicts.Blocks()
+	return described, err
 }
 
 func (s remoteService) ResolveSources(ctx context.Context, request *v1.ResolveSourcesRequest) (*v1.ResolveSourcesResponse, error) {
@@ -53,9 +75,16 @@ func (s remoteService) ResolveSources(ctx context.Context, request *v1.ResolveSo
 	} else {
 		route, err = s.route(ctx, packages)
 	}
-	response := &v1.ResolveSourcesResponse{
-		Now:     timestamppb.New(s.Remotes.Clock.Now()),
-		Sources: convertAll(route.Sources, func(source *catalog.Repository) *v1.Source { return remote.Describe(source, packages) }),
+	if err != nil {
+		return nil, err
+	}
+	response := &v1.ResolveSourcesResponse{Now: timestamppb.New(s.Remotes.Clock.Now())}
+	for _, source := range route.Sources {
+		described, err := s.describe(ctx, source, packages)
+		if err != nil {
+			return nil, err
+		}
+		response.Sources = append(response.Sources, described)
 	}
 	for _, target := range route.PublishFor(request.GetVersion()) {
 		if response.GetPublishRepository() == "" {
@@ -63,7 +92,7 @@ func (s remoteService) ResolveSources(ctx context.Context, request *v1.ResolveSo
 		}
 		response.PublishRepositories = append(response.PublishRepositories, target.Name.String())
 	}
-	return response, err
+	return response, nil
 }
 
 func (s remoteService) FilterNames(ctx context.Context, request *v1.FilterNamesRequest) (*v1.FilterNamesResponse, error) {
@@ -75,9 +104,16 @@ func (s remoteService) FilterNames(ctx context.Context, request *v1.FilterNamesR
 	if err != nil || at < 0 {
 		return &v1.FilterNamesResponse{}, err
 	}
+	if err := callOf(ctx).mayFill(route.Sources[at]); err != nil {
+		return nil, err
+	}
+	source, err := s.describe(ctx, route.Sources[at], nil)
+	if err != nil {
+		return nil, err
+	}
 	valid := slices.DeleteFunc(slices.Clone(request.GetNames()), func(name string) bool { return names.CheckEntry("package", name) != nil })
 	showable, err := s.Remotes.Showable(ctx, repositoryOf(ctx), route.Sources[at], valid)
-	return &v1.FilterNamesResponse{Source: remote.Describe(route.Sources[at], nil), Names: showable}, err
+	return &v1.FilterNamesResponse{Source: source, Names: showable}, err
 }
 
 func (s remoteService) CacheVersion(ctx context.Context, request *v1.CacheVersionRequest) (*v1.CacheVersionResponse, error) {
@@ -109,26 +145,6 @@ func (s remoteService) GetUpstreamStatus(ctx context.Context, _ *v1.GetUpstreamS
 	}
 	response.CheckTime, response.Problem = timestamppb.New(health.CheckedAt), health.Problem
 	return response, err
-}
-
-func (s remoteService) SetBlock(ctx context.Context, request *v1.SetBlockRequest) (*v1.SetBlockResponse, error) {
-	block := request.GetBlock()
-	return &v1.SetBlockResponse{}, s.Catalog.SetBlock(ctx, repositoryOf(ctx),
-		query.ListBlocksRow{Package: block.GetPackage(), Versions: block.GetVersions(), Reason: block.GetReason()})
-}
-
-func (s remoteService) DeleteBlock(ctx context.Context, request *v1.DeleteBlockRequest) (*v1.DeleteBlockResponse, error) {
-	return &v1.DeleteBlockResponse{}, s.Catalog.DeleteBlock(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersions())
-}
-
-func (remoteService) ListBlocks(ctx context.Context, _ *v1.ListBlocksRequest) (*v1.ListBlocksResponse, error) {
-	repo := repositoryOf(ctx)
-	if err := repo.MustBe(catalog.KindRemote); err != nil {
-		return nil, err
-	}
-	return &v1.ListBlocksResponse{Blocks: convertAll(repo.Remote.Blocks, func(row query.ListBlocksRow) *v1.Block {
-		return &v1.Block{Package: row.Package, Versions: row.Versions, Reason: row.Reason}
-	})}, nil
 }
 
 func (s remoteService) ReleaseName(ctx context.Context, request *v1.ReleaseNameRequest) (*v1.ReleaseNameResponse, error) {

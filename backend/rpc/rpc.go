@@ -17,6 +17,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/download"
 	"github.com/stowage-registry/stowage/backend/lifecycle"
+	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/remote"
 	"github.com/stowage-registry/stowage/backend/upload"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
@@ -29,6 +30,7 @@ type Parts struct {
 	Changes      *changes.Feed
 	Auth         *auth.Directory
 	Catalog      *catalog.Catalog
+	Policy       *policy.Service
 	Ledger       *accounting.Ledger
 	Lifecycle    *lifecycle.Service
 	Uploads      *upload.Service

@@ -12,7 +12,8 @@ func IsBulky(procedure string) bool {
 	case api.UploadServiceWriteUploadProcedure, api.UploadServicePutUploadProcedure, api.UploadServiceCommitUploadProcedure,
 		api.CatalogServicePublishVersionProcedure, api.CatalogServiceSetPackagePropertiesProcedure,
 		api.CatalogServiceDeprecateVersionsProcedure, api.CatalogServiceDeleteVersionsProcedure, api.CatalogServiceCompleteVersionsProcedure,
-		api.RemoteServiceFilterNamesProcedure, api.RemoteServiceForwardProcedure, api.RemoteServiceCacheVersionProcedure:
+		api.RemoteServiceFilterNamesProcedure, api.RemoteServiceForwardProcedure, api.RemoteServiceCacheVersionProcedure,
+		api.RemoteServiceCheckVersionsProcedure:
 		return true
 	}
 	return false
@@ -91,13 +92,14 @@ var rules = map[string]rule{
 
 	api.RemoteServiceResolveSourcesProcedure:    publicOrReader,
 	api.RemoteServiceFilterNamesProcedure:       publicOrReader,
+	api.RemoteServiceCheckVersionsProcedure:     publicOrReader,
 	api.RemoteServiceFetchProcedure:             shimOfRemote,
 	api.RemoteServiceCacheVersionProcedure:      shimOfRemote,
 	api.RemoteServiceForwardProcedure:           shimOfRemote,
 	api.RemoteServiceGetUpstreamStatusProcedure: onRepository(auth.Reader),
-	api.RemoteServiceSetBlockProcedure:          onRepository(auth.Admin),
-	api.RemoteServiceDeleteBlockProcedure:       onRepository(auth.Admin),
-	api.RemoteServiceListBlocksProcedure:        onRepository(auth.Reader),
+	api.RemoteServiceSetBlockProcedure:          onScope(auth.Admin),
+	api.RemoteServiceDeleteBlockProcedure:       onScope(auth.Admin),
+	api.RemoteServiceListBlocksProcedure:        onScope(auth.Reader),
 	api.RemoteServiceReleaseNameProcedure:       onRepository(auth.Admin),
 	api.RemoteServiceSetAliasProcedure:          instanceAdmin,
 	api.RemoteServiceDeleteAliasProcedure:       instanceAdmin,

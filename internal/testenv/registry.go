@@ -194,3 +194,13 @@ func (r *Registry) Stored(tb testing.TB, repository string) [2]int64 {
 	usage := Must(r.Admin.Usage.GetRepositoryUsage(tb.Context(), &v1.GetRepositoryUsageRequest{Repository: repository}))(tb)
 	return [2]int64{usage.GetArtifactsCount(), usage.GetSizeBytes()}
 }
+
+// StoreUncheckedBlock stores a block as release 0.1 did, whatever its text.
+func (r *Registry) StoreUncheckedBlock(tb testing.TB, repository string, block *v1.Block) {
+	tb.Helper()
+	stored := Column[string](tb, r.DatabaseURL(), `
+		INSERT INTO blocks (namespace_id, repository_id, format, package, versions, reason)
+		SELECT n.id, r.id, r.format, $2, $3, $4 FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
+		WHERE n.name || '/' || r.name = $1 RETURNING package`, repository, block.GetPackage(), block.GetVersions(), block.GetReason())
+	Equal(tb, "blocks stored", len(stored), 1)
+}

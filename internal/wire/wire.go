@@ -18,6 +18,10 @@ const (
 	FormatHeader = "Stowage-Format"
 	// ShimKeyHeader carries the setting shim_key.
 	ShimKeyHeader = "Stowage-Shim-Key"
+	// ViaHeader names the virtual repository that a call is made for, so that its blocks apply.
+	ViaHeader = "Stowage-Via"
+	// IncludeBlockedHeader, set to true, lets an admin read what blocks and minimum age refuse.
+	IncludeBlockedHeader = "Stowage-Include-Blocked"
 )
 
 // Caller is who a program calls for, when it serves others as a shim does.
@@ -26,11 +30,25 @@ type Caller struct {
 	Token string
 	// Format, when set, makes repositories of other formats not found.
 	Format v1.Format
-	// ShimKey, when set, says that the program applies the rules of remote repositories.
+	// ShimKey, when set, lets the program fill remote repositories.
 	ShimKey string
 }
 
-type callerKey struct{}
+type (
+	callerKey         struct{}
+	viaKey            struct{}
+	includeBlockedKey struct{}
+)
+
+// WithVia sends ViaHeader with the calls under ctx.
+func WithVia(ctx context.Context, repository string) context.Context {
+	return context.WithValue(ctx, viaKey{}, repository)
+}
+
+// IncludeBlocked sends IncludeBlockedHeader with the calls under ctx.
+func IncludeBlocked(ctx context.Context) context.Context {
+	return context.WithValue(ctx, includeBlockedKey{}, true)
+}
 
 // WithCaller makes the calls under ctx for the caller, in place of the client's own token.
 func WithCaller(ctx context.Context, caller Caller) context.Context {
@@ -78,6 +96,12 @@ func Identify(defaultToken string) connect.ClientInterceptor {
 			}
 			if caller.ShimKey != "" {
 				info.RequestHeader().Set(ShimKeyHeader, caller.ShimKey)
+			}
+			if via, ok := ctx.Value(viaKey{}).(string); ok {
+				info.RequestHeader().Set(ViaHeader, via)
+			}
+			if ctx.Value(includeBlockedKey{}) != nil {
+				info.RequestHeader().Set(IncludeBlockedHeader, "true")
 			}
 			return next(ctx, spec)
 		}

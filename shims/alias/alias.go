@@ -18,20 +18,12 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/wire"
 	"github.com/stowage-registry/stowage/shims"
-	"github.com/stowage-registry/stowage/shims/generic"
-	"github.com/stowage-registry/stowage/shims/maven"
-	"github.com/stowage-registry/stowage/shims/npm"
-	"github.com/stowage-registry/stowage/shims/oci"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // maxAge is how long ListAliases lets its answer be used, and the most that a
 // request waits for one.
 const maxAge = time.Second
-
-var routes = map[v1.Format]string{
-	v1.Format_FORMAT_NPM: npm.Prefix, v1.Format_FORMAT_MAVEN: maven.Prefix, v1.Format_FORMAT_OCI: oci.Prefix, v1.Format_FORMAT_GENERIC: generic.Prefix,
-}
 
 type table struct {
 	loaded time.Time
@@ -96,14 +88,14 @@ func (t *table) apply(r *http.Request) *http.Request {
 	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), "."))
 	path := "/" + strings.TrimLeft(r.URL.Path, "/")
 	for _, alias := range t.aliases {
-		prefix, byHost, route := alias.GetPathPrefix(), alias.GetHost() != "", routes[alias.GetFormat()]
+		prefix, byHost, format := alias.GetPathPrefix(), alias.GetHost() != "", shims.Find(alias.GetFormat())
 		rest, below := strings.CutPrefix(path, prefix)
 		switch {
-		case byHost && alias.GetHost() != host, !below, rest != "" && rest[0] != '/', route == "":
-		case prefix+"/" == oci.Prefix && !oci.Aliasable(path, byHost):
+		case byHost && alias.GetHost() != host, !below, rest != "" && rest[0] != '/', format.Prefix == "":
+		case format.Aliasable != nil && prefix+"/" == format.Prefix && !format.Aliasable(path, byHost):
 			return r
 		default:
-			return web.WithAlias(r, web.Alias{Prefix: prefix, ByHost: byHost}, route+alias.GetRepository()+rest)
+			return web.WithAlias(r, web.Alias{Prefix: prefix, ByHost: byHost}, format.Prefix+alias.GetRepository()+rest)
 		}
 	}
 	return r

@@ -124,10 +124,9 @@ func TestAnAliasOfAWholeHostLeavesTheAPI(t *testing.T) {
 	r.Do(t, http.MethodGet, "/p", nil).Want(http.StatusNotFound)
 }
 
-func TestShimsWithoutTheKeyServeOnlyWhatIsHosted(t *testing.T) {
+func TestShimsWithoutTheKeyFetchNothing(t *testing.T) {
 	t.Parallel()
 	backend, upstream := Start(t, Options{}), NewUpstream(t)
-	upstream.Put("/g/a/1/a-1.jar", []byte("classes"))
 	backend.CreateRemote(t, "main/cache", v1.Format_FORMAT_MAVEN, &v1.RemoteSettings{UpstreamUrl: upstream.URL})
 	backend.Do(t, http.MethodPut, "/maven/main/maven/g/a/1/a-1.jar", []byte("ours")).Want(http.StatusCreated)
 	reader := As(backend.Token(t, "reader", "reader:main"))
@@ -135,7 +134,9 @@ func TestShimsWithoutTheKeyServeOnlyWhatIsHosted(t *testing.T) {
 	for key, status := range map[string]int{"": http.StatusForbidden, strings.Repeat("x", 32): http.StatusForbidden, ShimKey: http.StatusOK} {
 		front := Start(t, Options{Settings: Settings{"role": "shims", "backend_url": backend.URL, "shim_key": key}})
 		front.Do(t, http.MethodGet, "/maven/main/maven/g/a/1/a-1.jar", nil, reader).Want(http.StatusOK, "ours")
-		front.Do(t, http.MethodGet, "/maven/main/cache/g/a/1/a-1.jar", nil, reader).
+		uncached := fmt.Sprintf("/g/a/%d/a-%[1]d.jar", len(key))
+		upstream.Put(uncached, []byte("classes"))
+		front.Do(t, http.MethodGet, "/maven/main/cache"+uncached, nil, reader).
 			Want(status, map[int]string{http.StatusForbidden: "shim_key", http.StatusOK: "classes"}[status])
 	}
 }

@@ -6,16 +6,18 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/transfer"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
 func (q *request) delete(ctx context.Context) error {
-	repositories, err := upstream.ForWriting(ctx, q.Backend, q.write())
+	ctx, repositories, err := upstream.ForWriting(ctx, q.Backend, q.write())
 	if err != nil {
 		return err
 	}
+	ctx = wire.IncludeBlocked(ctx) // A condition is about what is stored.
 	for _, repository := range repositories {
 		if err := web.Authorize(ctx, q.Backend, repository, v1.Role_ROLE_ADMIN); err != nil {
 			return err

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/generic"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -15,11 +16,17 @@ import (
 // Prefix is the path that the shim serves below.
 const Prefix = "/generic/"
 
+// Format is the entry in the list of formats.
+var Format = kit.Format{
+	Ecosystem: naming.Ecosystem, Prefix: Prefix,
+	New: func(config kit.Config) http.Handler { return New(config) },
+}
+
 // Handler is the shim.
-type Handler struct{ shims.Config }
+type Handler struct{ kit.Config }
 
 // New returns the shim.
-func New(config shims.Config) *Handler { return &Handler{config} }
+func New(config kit.Config) *Handler { return &Handler{config} }
 
 // request is one exchange with its path parsed.
 type request struct {

@@ -199,7 +199,7 @@ func TestRemoteAndVirtual(t *testing.T) {
 		block("1.*")
 		r.Do(t, "GET", all+"tool/1.0/a%20b", nil).Want(403, "unsafe")
 		r.Do(t, "GET", all+"tool/2.0/a", nil).Want(200)
-		block("<1")
+		r.StoreUncheckedBlock(t, "main/cache", &v1.Block{Package: "tool", Versions: "<1", Reason: "unsafe"})
 		r.Do(t, "GET", all+"tool/2.0/a", nil).Want(403, "unsafe")
 	})
 }

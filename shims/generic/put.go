@@ -12,7 +12,7 @@ import (
 )
 
 func (q *request) put(ctx context.Context) error {
-	repositories, err := upstream.ForWriting(ctx, q.Backend, q.write())
+	ctx, repositories, err := upstream.ForWriting(ctx, q.Backend, q.write())
 	if err != nil {
 		return err
 	}

@@ -93,7 +93,7 @@ func (q *request) entries(ctx context.Context) ([]string, error) {
 func gather(ctx context.Context, lists ...func(context.Context) ([]string, error)) (entries []string, err error) {
 	for _, list := range lists {
 		found, err := list(ctx)
-		if err != nil && !web.IsNotFound(err) {
+		if err != nil && !web.IsNotFound(err) && !web.IsBlocked(err) {
 			return nil, err
 		}
 		entries = append(entries, found...)

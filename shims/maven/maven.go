@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/maven"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
@@ -20,15 +21,21 @@ const (
 	plainText = "text/plain; charset=utf-8"
 )
 
+// Format is the entry in the list of formats.
+var Format = kit.Format{
+	Ecosystem: naming.Ecosystem, Prefix: Prefix,
+	New: func(config kit.Config) http.Handler { return New(config) },
+}
+
 // Handler is the shim.
 type Handler struct {
-	shims.Config
+	kit.Config
 	budget   *web.Budget
 	metadata *rendered.Cache[*renderedMetadata]
 }
 
 // New returns the shim.
-func New(config shims.Config) *Handler {
+func New(config kit.Config) *Handler {
 	return &Handler{
 		Config:   config,
 		budget:   web.NewBudget(config.Limits.ParseMemory),
@@ -58,7 +65,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Stowage"`)
 	} else if !web.IsRead(r) || explainsRead(problem) {
 		// Maven and Gradle show a failure's status line and not its body.
-		w.Header().Set(shims.ReasonHeader, problem.Headline())
+		w.Header().Set(web.ReasonHeader, problem.Headline())
 	}
 	problem.Write(w, plainText, []byte(problem.Message+"\n"))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/maven"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -18,10 +19,9 @@ import (
 type merge struct {
 	pkg   string
 	parts []mergePart
-	// remotes and young are of the sources so far. Their refusals bind the later
-	// ones, whose files of those versions would not be served.
-	remotes []remote
-	young   map[string]error
+	// refused is of the sources so far. It binds the later ones, whose files of those
+	// versions would not be served.
+	refused map[string]error
 	// refusal is why the highest version so far was left out.
 	refusal error
 }
@@ -36,22 +36,26 @@ func (q *request) mergedMetadata(ctx context.Context, pkg string) (*renderedMeta
 	if err != nil {
 		return nil, err
 	}
-	m := &merge{pkg: pkg, young: map[string]error{}}
+	m := &merge{pkg: pkg, refused: map[string]error{}}
 	key := []string{"merged", pkg}
 	var outage error
 	err = plan.Each(func(source *v1.Source) error {
 		key = append(key, source.GetRepository())
-		if upstream.IsRemote(source) {
-			err := m.addRemote(ctx, q.remote(plan, source))
-			if upstream.IsOutage(err) {
-				outage = err
-			}
-			return err
+		var found *renderedMetadata
+		var err error
+		if member := q.in(source.GetRepository()); upstream.IsRemote(source) {
+			found, err = m.readRemote(ctx, q.remote(plan, source))
+		} else {
+			found, err = member.cachedMetadata(ctx, pkg, "", member.artifactMetadata)
 		}
-		member := q.in(source.GetRepository())
-		found, err := member.cachedMetadata(ctx, pkg, "", member.artifactMetadata)
-		if err == nil {
+		switch {
+		case err == nil:
 			m.add(found)
+		case web.IsBlocked(err):
+			m.refusal = err
+			return errNoMetadata // It takes nothing from the members before it.
+		case upstream.IsRemote(source) && upstream.IsOutage(err):
+			outage = err
 		}
 		return err
 	})
@@ -67,38 +71,25 @@ func (q *request) mergedMetadata(ctx context.Context, pkg string) (*renderedMeta
 	return merged, err
 }
 
-func (m *merge) addRemote(ctx context.Context, r remote) error {
-	m.remotes = append(m.remotes, r)
-	if refusal := m.refusalOf(""); refusal != nil {
-		m.refusal = refusal
-		return errNoMetadata
-	}
+func (m *merge) readRemote(ctx context.Context, r remote) (*renderedMetadata, error) {
 	found, err := r.fetchMetadata(ctx, coordinates{pkg: m.pkg})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	young, err := r.youngVersions(ctx, m.pkg, found.content)
+	blocked, err := r.plan.Blocked(ctx, r.source, m.pkg, found.content.versions())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	maps.Copy(m.young, young)
-	m.add(found)
-	return nil
-}
-
-func (m *merge) refusalOf(version string) error {
-	for _, r := range m.remotes {
-		if err := r.checkBlocks(coordinates{m.pkg, version}); err != nil {
-			return err
-		}
+	for version := range blocked {
+		m.refused[version] = blocked.Of(version)
 	}
-	return m.young[version]
+	return found, r.addYoung(ctx, m.pkg, found.content, m.refused)
 }
 
 func (m *merge) add(found *renderedMetadata) {
 	part := mergePart{found, map[string]bool{}}
 	for _, version := range found.content.versions() {
-		if refusal := m.refusalOf(version); refusal != nil {
+		if refusal := m.refused[version]; refusal != nil {
 			part.hidden[version], m.refusal = true, refusal
 		}
 	}
@@ -132,7 +123,7 @@ func (m *merge) render(budget *web.Budget) (*renderedMetadata, error) {
 			}
 		}
 	}
-	sortVersions(versions)
+	naming.SortVersions(versions)
 	document, err := newIndex(m.pkg, slices.Compact(versions), plugins, updated)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/maven"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
@@ -206,7 +207,7 @@ func (q *request) listedVersions(ctx context.Context, pkg string) (listed []stri
 			listed, updated = append(listed, version), latest(updated, state.updated)
 		}
 	}
-	sortVersions(listed)
+	naming.SortVersions(listed)
 	return listed, updated, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/maven"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -121,7 +122,7 @@ func (c coordinates) isPlainSnapshot(name artifactName) bool {
 
 // versionSpec cuts the key, which changes only the API's lists: metadata is sorted by the whole.
 func (c coordinates) versionSpec() *v1.VersionSpec {
-	key := sortKey(c.version)
+	key := naming.SortKey(c.version)
 	return &v1.VersionSpec{Name: c.version, SortKey: key[:min(len(key), maxSortKeyBytes)]}
 }
 

@@ -38,7 +38,7 @@ func (q *request) put(ctx context.Context) error {
 // writers returns the hosted repositories that take a write, and on which the caller has
 // the role. There is at least one.
 func (q *request) writers(ctx context.Context, at coordinates, role v1.Role) (allowed []string, err error) {
-	repositories, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{Repository: q.repository, Package: at.pkg, Version: at.version})
+	ctx, repositories, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{Repository: q.repository, Package: at.pkg, Version: at.version})
 	for _, repository := range repositories {
 		switch err = web.Authorize(ctx, q.Backend, repository, role); {
 		case err == nil:

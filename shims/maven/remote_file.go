@@ -1,6 +1,7 @@
 package maven
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -24,9 +25,6 @@ func (r remote) get(ctx context.Context, at coordinates) error {
 	name, isArtifact := at.parseName(r.fileName())
 	if !isArtifact {
 		return web.NotFound("%s is no file of %s", r.fileName(), at)
-	}
-	if err := r.checkBlocks(at); err != nil {
-		return err
 	}
 	if !at.isPlainSnapshot(name) {
 		return r.getFixed(ctx, at, r.fileName())
@@ -89,22 +87,16 @@ func (r remote) getFixed(ctx context.Context, at coordinates, name string) error
 		Fetch: func() (*v1.FetchRequest, error) { return r.fixedRequest(at, name), nil },
 		Now:   r.now(), Describe: headersOf(name),
 	}
-	if r.source.GetMinAge() != nil {
-		file.Admit = func(date time.Time) error { return r.checkAge(name, date) }
-	}
 	return upstream.Serve(ctx, r.w, r.r, r.Backend, file)
 }
 
 func (r remote) getFixedSidecar(ctx context.Context, at coordinates, name string) error {
-	sums, date, err := r.describe(ctx, at, name, r.checksum.wire)
+	sums, err := r.describe(ctx, at, name, r.checksum.wire)
 	if err == nil && r.checksum.of(sums) == "" {
 		// It joined a fetch that did not compute this one.
-		sums, date, err = r.describe(ctx, at, name, r.checksum.wire)
+		sums, err = r.describe(ctx, at, name, r.checksum.wire)
 	}
 	if err != nil {
-		return err
-	}
-	if err := r.checkAge(name, date); err != nil {
 		return err
 	}
 	return r.writeSidecar(sums)
@@ -119,30 +111,30 @@ func (r remote) writeSidecar(sums *v1.Checksums) error {
 	return nil
 }
 
-func (r remote) describeCached(ctx context.Context, at coordinates, name string, also ...v1.ChecksumAlgorithm) (*v1.Checksums, time.Time, error) {
+func (r remote) describeCached(ctx context.Context, at coordinates, name string, also ...v1.ChecksumAlgorithm) (*v1.Checksums, error) {
 	opened, err := r.Backend.Blobs.OpenFile(ctx, &v1.OpenFileRequest{
 		Repository: r.repository, File: at.selector(name), MetadataOnly: true, Checksums: also,
 	})
-	return opened.GetFile().GetChecksums(), upstream.DateOf(opened.GetFile()), err
+	return opened.GetFile().GetChecksums(), err
 }
 
 // describe fills the cache if need be, and answers even when that has no room.
-func (r remote) describe(ctx context.Context, at coordinates, name string, also ...v1.ChecksumAlgorithm) (*v1.Checksums, time.Time, error) {
-	sums, date, err := r.describeCached(ctx, at, name, also...)
+func (r remote) describe(ctx context.Context, at coordinates, name string, also ...v1.ChecksumAlgorithm) (*v1.Checksums, error) {
+	sums, err := r.describeCached(ctx, at, name, also...)
 	if !web.IsNotFound(err) && !client.HasReason(err, v1.ErrorReason_ERROR_REASON_OBJECT_MISSING) {
-		return sums, date, err
+		return sums, err
 	}
 	fetch := r.fixedRequest(at, name)
 	fetch.Checksums = append(fetch.Checksums, also...)
 	fetched, err := upstream.Describe(ctx, r.Backend, fetch)
-	return fetched.GetChecksums(), r.dateOf(fetched), err
+	return fetched.GetChecksums(), err
 }
 
 // getChanging serves a plain -SNAPSHOT name, or its sidecar.
 func (r remote) getChanging(ctx context.Context, at coordinates) error {
 	name := r.fileName()
 	fetch := r.fetchRequest(at, name)
-	fetch.Target = &v1.FetchRequest_Document{Document: at.version + "/" + name}
+	fetch.Target, fetch.DocumentVersion = &v1.FetchRequest_Document{Document: at.version + "/" + name}, at.version
 	// A document's checksums cannot be added later.
 	fetch.Checksums = append(fetch.Checksums, v1.ChecksumAlgorithm_CHECKSUM_ALGORITHM_SHA512)
 	fetch.MetadataOnly = r.checksum != nil || r.r.Method == http.MethodHead
@@ -152,11 +144,11 @@ func (r remote) getChanging(ctx context.Context, at coordinates) error {
 		return err
 	}
 	defer body.Close()
-	if r.source.GetMinAge() != nil && body.File.GetModifyTime() == nil {
-		// A fetch does not say when a document was cached, so this one would never clear.
-		return web.Refuse(http.StatusForbidden, "%s has no date upstream, which the minimum age of %s needs", name, r.repository)
+	var modified time.Time
+	if date := body.File.GetModifyTime(); date != nil {
+		modified = date.AsTime()
 	}
-	if err := r.checkAge(name, r.dateOf(body.File)); err != nil {
+	if err := r.plan.Admit(ctx, r.source, at.pkg, at.version, modified); err != nil {
 		return err
 	}
 	header := r.w.Header()
@@ -166,7 +158,7 @@ func (r remote) getChanging(ctx context.Context, at coordinates) error {
 	}
 	header.Set("Content-Type", mediaTypeOf(name))
 	header.Set("Content-Length", strconv.FormatInt(body.File.GetSize(), 10))
-	header.Set("Last-Modified", r.dateOf(body.File).Format(http.TimeFormat))
+	header.Set("Last-Modified", cmp.Or(modified, r.now()).Format(http.TimeFormat))
 	setChecksumHeaders(header, body.File.GetChecksums())
 	transfer.Confine(header)
 	if _, err := io.Copy(r.w, body); err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/maven"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -23,7 +24,7 @@ func (r remote) fetchMetadata(ctx context.Context, at coordinates) (*renderedMet
 	name := strings.TrimPrefix(at.version+"/"+metadataName, "/")
 	body, err := upstream.Open(ctx, r.Backend, &v1.FetchRequest{
 		Repository: r.repository, Package: at.pkg, Urls: []string{r.urlOf(at, metadataName)},
-		Target: &v1.FetchRequest_Document{Document: name},
+		Target: &v1.FetchRequest_Document{Document: name}, DocumentVersion: at.version,
 		Checks: &v1.BodyChecks{MaxSize: r.Limits.XML, ContainsAny: metadataEnds},
 	})
 	if err != nil {
@@ -81,7 +82,7 @@ func (f *foreignMetadata) asMetadata(at coordinates) (*metadata, error) {
 			versions = append(versions, version)
 		}
 	}
-	sortVersions(versions)
+	naming.SortVersions(versions)
 	plugins := slices.DeleteFunc(f.plugins, func(one plugin) bool { return one.Prefix == "" || one.ArtifactID == "" })
 	return newIndex(at.pkg, slices.Compact(versions), plugins, validTime(f.LastUpdated))
 }

@@ -61,26 +61,10 @@ type remote struct {
 	*request
 	plan   upstream.Plan
 	source *v1.Source
-	// blocked has the source's ranges by their text, but not those that cannot be read.
-	blocked map[string]versionSet
 }
 
 func (q *request) remote(plan upstream.Plan, source *v1.Source) remote {
-	blocked := map[string]versionSet{}
-	for _, block := range source.GetBlocks() {
-		if set, err := parseRange(block.GetVersions()); err == nil {
-			blocked[block.GetVersions()] = set
-		}
-	}
-	return remote{q.in(source.GetRepository()), plan, source, blocked}
-}
-
-// checkBlocks with no version looks only for what blocks the whole package.
-func (r remote) checkBlocks(at coordinates) error {
-	return upstream.CheckBlocks(r.source, at.String(), func(versions string) bool {
-		has, readable := r.blocked[versions]
-		return !readable || at.version != "" && has(at.version)
-	})
+	return remote{q.in(source.GetRepository()), plan, source}
 }
 
 func (q *request) getFromSources(ctx context.Context, at coordinates) error {

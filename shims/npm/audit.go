@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -151,6 +152,6 @@ func (b bulkAudit) censor(shown map[string]bool) (auditQuery, *strings.Replacer)
 
 // isVersion tells a version from a path or a URL, which may name something private.
 func isVersion(text string) bool {
-	_, ok := parseLoosely(text)
+	_, ok := naming.ParseLoosely(text)
 	return ok
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
 )
 
 const placeholderVersion = "0.0.0"
@@ -101,7 +103,7 @@ func (c *treeCensor) node(n auditNode, isPublic bool) auditNode {
 		censored.Version, censored.Integrity = placeholderVersion, ""
 	}
 	for name, wanted := range n.Requires {
-		if !c.shown[name] || CheckRange(wanted) != nil {
+		if !c.shown[name] || !isRange(wanted) {
 			wanted = "*"
 		}
 		censored.Requires[c.name(name)] = wanted
@@ -115,4 +117,9 @@ func (c *treeCensor) node(n auditNode, isPublic bool) auditNode {
 		censored.Dependencies[key] = c.node(child, isPublic)
 	}
 	return censored
+}
+
+func isRange(text string) bool {
+	_, err := naming.Ecosystem.StoredRange(text)
+	return err == nil
 }

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/npm/jsonstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -49,7 +49,7 @@ type documentReader struct {
 
 // readDocument passes the tarball's bytes to storeTarball as they arrive, which
 // must read them all or fail.
-func readDocument(source io.Reader, limits shims.Limits, lease *web.Lease, storeTarball func(io.Reader) error) (document, error) {
+func readDocument(source io.Reader, limits kit.Limits, lease *web.Lease, storeTarball func(io.Reader) error) (document, error) {
 	d := &documentReader{
 		lease: lease, storeTarball: storeTarball,
 		publishLimit: web.Limit{Setting: "max_npm_publish_size", Bytes: limits.NPMPublish},

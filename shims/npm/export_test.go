@@ -3,7 +3,7 @@ package npm
 import (
 	"io"
 
-	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -20,7 +20,7 @@ type Document struct {
 func ReadDocument(source io.Reader) (Document, error) {
 	const plenty = 1 << 30
 	var tarball []byte
-	limits := shims.Limits{NPMPublish: plenty, NPMUpdate: plenty, Nesting: 10000}
+	limits := kit.Limits{NPMPublish: plenty, NPMUpdate: plenty, Nesting: 10000}
 	doc, err := readDocument(source, limits, web.NewBudget(plenty).Lease(), func(content io.Reader) (err error) {
 		tarball, err = io.ReadAll(content)
 		return err
@@ -52,7 +52,7 @@ func ParseVersion(text string) (string, []byte, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	return parsed.String(), parsed.sortKey(), nil
+	return parsed.String(), parsed.SortKey(), nil
 }
 
 var (

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/npm/jsonstream"
@@ -62,7 +63,7 @@ func (x *index) add(r *release) {
 		return
 	}
 	x.releases, x.byName[r.name] = append(x.releases, r), r
-	if r.identity = identityOf(r.name); x.byName[r.identity] == nil {
+	if r.identity = naming.Identity(r.name); x.byName[r.identity] == nil {
 		x.byName[r.identity] = r
 	}
 }
@@ -158,8 +159,8 @@ func (d *upstreamPackument) readIndex(ctx context.Context) (*index, error) {
 // readTexts keeps an object's short strings. It allows for the times of unpublished versions.
 func readTexts(reader *jsonstream.Reader, into map[string]string) error {
 	return eachMember(reader, func(key string) error {
-		raw, err := reader.RawWithin(2 * maxVersionLength)
-		if text := stringOf(raw); text != "" && len(key) <= maxVersionLength && len(into) < 2*maxUpstreamVersions {
+		raw, err := reader.RawWithin(2 * naming.MaxVersionLength)
+		if text := stringOf(raw); text != "" && len(key) <= naming.MaxVersionLength && len(into) < 2*maxUpstreamVersions {
 			into[key] = text
 		}
 		return err
@@ -172,7 +173,7 @@ func isServable(name string) bool {
 	case "", ".", "..", "created", "modified", "unpublished":
 		return false
 	}
-	return len(name) <= maxVersionLength && !strings.ContainsFunc(name, func(c rune) bool { return c == '/' || unicode.IsControl(c) })
+	return len(name) <= naming.MaxVersionLength && !strings.ContainsFunc(name, func(c rune) bool { return c == '/' || unicode.IsControl(c) })
 }
 
 // resolveURL gives "" for anything but an HTTP URL, which may be relative.

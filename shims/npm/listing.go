@@ -3,10 +3,11 @@ package npm
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -57,9 +58,9 @@ func (q *request) merge(ctx context.Context, found *members) (_ *listing, err er
 		}
 	}
 	if _, kept := l.tags[latestTag]; !kept {
-		var ceiling version
+		var ceiling naming.Version
 		if tagged {
-			ceiling, _ = parseLoosely(latest.name)
+			ceiling, _ = naming.ParseLoosely(latest.name)
 		}
 		if fallback, ok := l.highest(ceiling); ok {
 			l.tags[latestTag] = fallback
@@ -70,7 +71,7 @@ func (q *request) merge(ctx context.Context, found *members) (_ *listing, err er
 
 // find returns a version by any of its spellings. It may be hidden.
 func (l *listing) find(name string) (offer, bool) {
-	identity := identityOf(name)
+	identity := naming.Identity(name)
 	owner := l.owners[identity]
 	if owner == nil {
 		return offer{}, false
@@ -91,20 +92,20 @@ func (l *listing) offers(yield func(offer) bool) {
 
 // check says why a version is hidden.
 func (l *listing) check(o offer) error {
-	return cmp.Or(o.member.blocks.check(l.pkg, o.name), checkAge(l.plan, o.member.source, l.pkg, o.release))
+	return o.member.refused.Of(o.name)
 }
 
 // highest returns the highest release that is served, or else prerelease, up to a
 // ceiling that may be unset.
-func (l *listing) highest(ceiling version) (best offer, found bool) {
-	var bestVersion version
-	isRelease := func(v version) bool { return !v.isPrerelease() }
+func (l *listing) highest(ceiling naming.Version) (best offer, found bool) {
+	var bestVersion naming.Version
+	isRelease := func(v naming.Version) bool { return !v.IsPrerelease() }
 	for o := range l.offers {
-		v, ok := parseLoosely(o.name)
-		if !ok || ceiling.parsed != nil && v.parsed.GreaterThan(ceiling.parsed) || l.check(o) != nil {
+		v, ok := naming.ParseLoosely(o.name)
+		if !ok || v.Exceeds(ceiling) || l.check(o) != nil {
 			continue
 		}
-		if !found || isRelease(v) && !isRelease(bestVersion) || isRelease(v) == isRelease(bestVersion) && v.parsed.GreaterThan(bestVersion.parsed) {
+		if !found || isRelease(v) && !isRelease(bestVersion) || isRelease(v) == isRelease(bestVersion) && v.Exceeds(bestVersion) {
 			best, bestVersion, found = o, v, true
 		}
 	}
@@ -123,7 +124,7 @@ func (l *listing) tagged(tag string) (offer, error) {
 	if o, ok := l.tags[tag]; ok {
 		return o, nil
 	}
-	return offer{}, cmp.Or(l.unheard, error(web.NotFound("%.300q of %s not found", tag, l.pkg)))
+	return offer{}, cmp.Or(l.incomplete, error(web.NotFound("%.300q of %s not found", tag, l.pkg)))
 }
 
 // checkAny refuses a package of which nothing is served, for the reason of the
@@ -139,7 +140,7 @@ func (l *listing) checkAny() error {
 		}
 	}
 	if oldest.release == nil {
-		return cmp.Or(l.unheard, error(web.NotFound("package %s has no versions", l.pkg)))
+		return cmp.Or(l.incomplete, noVersions(l.pkg, l.notices()))
 	}
 	return l.check(oldest)
 }
@@ -152,17 +153,24 @@ func (l *listing) tagVersions() manifest {
 	return versions
 }
 
-// notice gives the reasons of the blocks that hide something, since a client would
+// notices gives the reasons of the blocks that hide something, since a client would
 // otherwise say only that there is no such version.
-func (l *listing) notice() string {
-	var lines []string
+func (l *listing) notices() (lines []string) {
+	for _, m := range l.list {
+		lines = append(lines, m.hosted.GetNotices()...)
+	}
 	for o := range l.offers {
-		if source, block := o.member.blocks.find(o.name); block != nil {
-			line := fmt.Sprintf("%s@%s is blocked in %s: %s", l.pkg, block.GetVersions(), source.GetRepository(), block.GetReason())
-			if !slices.Contains(lines, line) {
-				lines = append(lines, line)
-			}
+		if notice := o.member.refused[o.name].GetNotice(); notice != "" {
+			lines = append(lines, notice)
 		}
 	}
-	return web.Problem{Message: strings.Join(lines, "; ")}.Headline()
+	slices.Sort(lines)
+	return slices.Compact(lines)
+}
+
+func noVersions(pkg string, notices []string) error {
+	if len(notices) > 0 {
+		return web.Invalid(v1.ErrorReason_ERROR_REASON_BLOCKED, "%s", strings.Join(notices, "; "))
+	}
+	return web.NotFound("package %s has no versions", pkg)
 }

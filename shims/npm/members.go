@@ -3,8 +3,10 @@ package npm
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
-	"net/http"
+	"maps"
+	"slices"
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
@@ -16,7 +18,8 @@ import (
 // member is a source that has the package.
 type member struct {
 	source *v1.Source
-	blocks blockList
+	// refused is for an upstream's versions. A hosted package comes without its blocked ones.
+	refused upstream.Refusals
 	// One of these is set.
 	hosted   *v1.Package
 	document *upstreamPackument
@@ -27,33 +30,42 @@ type member struct {
 // members are those of a plan that have the package, in order.
 type members struct {
 	list []*member
-	plan upstream.Plan
 	pkg  string
-	// unheard is why some source was left out that may have more: an outage, or a block.
-	unheard error
+	// incomplete is why some source was left out that may have more: an outage, or a block.
+	incomplete error
 }
 
 func (q *request) findMembers(ctx context.Context, plan upstream.Plan) (*members, error) {
-	found := &members{plan: plan, pkg: q.pkg}
-	var blocks blockList
+	found := &members{pkg: q.pkg}
 	var blocked error
 	err := plan.Each(func(source *v1.Source) error {
-		blocks = blocks.with(source)
-		if blocked = blocks.checkPackage(q.pkg); blocked != nil {
-			return nil // It takes nothing from the members before it.
-		}
 		m, err := q.findMember(ctx, source)
-		if err == nil {
-			m.blocks, found.list = blocks, append(found.list, m)
-		} else if upstream.IsOutage(err) {
-			found.unheard = err
+		if err == nil && m.document != nil {
+			m.refused, err = plan.Refused(ctx, source, q.pkg, m.index.candidates)
+		}
+		switch {
+		case err == nil:
+			found.list = append(found.list, m)
+		case web.IsBlocked(err):
+			blocked = cmp.Or(blocked, err)
+			return nil // It takes nothing from the members before it.
+		case upstream.IsOutage(err):
+			found.incomplete = err
 		}
 		return err
 	})
-	if found.unheard = cmp.Or(found.unheard, blocked); err == nil && len(found.list) == 0 {
+	if found.incomplete = cmp.Or(found.incomplete, blocked); err == nil && len(found.list) == 0 {
 		err = blocked
 	}
 	return found, err
+}
+
+func (x *index) candidates(yield func(*v1.Candidate) bool) {
+	for _, r := range x.releases {
+		if !yield(upstream.Candidate(r.name, r.published)) {
+			return
+		}
+	}
 }
 
 func (q *request) findMember(ctx context.Context, source *v1.Source) (*member, error) {
@@ -74,7 +86,7 @@ func (q *request) findMember(ctx context.Context, source *v1.Source) (*member, e
 
 // onlyHosted returns the member that can be served as if it had been asked itself, or nil.
 func (ms *members) onlyHosted() *member {
-	if first := ms.list[0]; len(ms.list) == 1 && first.hosted != nil && len(first.blocks) == 0 {
+	if first := ms.list[0]; len(ms.list) == 1 && first.hosted != nil {
 		return first
 	}
 	return nil
@@ -83,44 +95,18 @@ func (ms *members) onlyHosted() *member {
 // identify returns a name for this set of members, and a state that changes with
 // anything that they would serve.
 func (ms *members) identify() (name, state string) {
-	var names, states strings.Builder
+	var names strings.Builder
+	states := sha256.New()
 	for _, m := range ms.list {
 		names.WriteString(" " + m.source.GetRepository())
 		if m.hosted != nil {
-			fmt.Fprintln(&states, rendered.StampOf(m.hosted))
-		} else {
-			fmt.Fprintln(&states, m.document.state(), ms.countTooYoung(m))
+			_, _ = fmt.Fprintln(states, rendered.StampOf(m.hosted))
+			continue
 		}
-		for _, blocks := range m.blocks {
-			for _, block := range blocks.source.GetBlocks() {
-				fmt.Fprintf(&states, "%s %q %q\n", blocks.source.GetRepository(), block.GetVersions(), block.GetReason())
-			}
+		_, _ = fmt.Fprintln(states, m.document.state())
+		for _, version := range slices.Sorted(maps.Keys(m.refused)) {
+			_, _ = fmt.Fprintf(states, "%q %q\n", version, m.refused[version].GetNotice())
 		}
 	}
-	return names.String(), states.String()
-}
-
-// countTooYoung tells which they are too, since releases clear in the order of their dates.
-func (ms *members) countTooYoung(m *member) (count int) {
-	if m.source.GetMinAge() == nil {
-		return 0
-	}
-	cutoff := ms.plan.GetNow().AsTime().Add(-m.source.GetMinAge().AsDuration())
-	for _, r := range m.index.releases {
-		if r.published.IsZero() || r.published.After(cutoff) {
-			count++
-		}
-	}
-	return count
-}
-
-// checkAge refuses a release with no date too, which could be of any age.
-func checkAge(plan upstream.Plan, source *v1.Source, pkg string, r *release) error {
-	switch {
-	case source.GetMinAge() == nil:
-		return nil
-	case r.published.IsZero():
-		return web.Refuse(http.StatusForbidden, "%s@%s has no date upstream, and %s has a minimum age", pkg, r.name, source.GetRepository())
-	}
-	return plan.CheckAge(source, pkg+"@"+r.name, r.published)
+	return names.String(), string(states.Sum(nil))
 }

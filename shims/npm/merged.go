@@ -12,6 +12,7 @@ import (
 	"time"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/npm/jsonstream"
@@ -82,7 +83,7 @@ func (q *request) renderListing(ctx context.Context, l *listing) (*packuments, e
 	}
 	writer.times["created"], writer.times["modified"] = dateOf(created), dateOf(modified)
 	forms, err := writer.end(l.tagVersions(), writer.hoisted)
-	forms.notice = l.notice()
+	forms.notices = l.notices()
 	return forms, err
 }
 
@@ -157,6 +158,12 @@ func (q *request) findOffer(ctx context.Context, plan upstream.Plan) (offer, *re
 		return offer{}, nil, err
 	}
 	o, err := l.served(q.subject)
+	if _, isVersion := naming.ParseLoosely(q.subject); isVersion && web.IsNotFound(err) {
+		// A hosted member lists none of its blocked versions.
+		last := plan.GetSources()[len(plan.GetSources())-1]
+		blocked, blockedErr := plan.Blocked(ctx, last, q.pkg, []string{q.subject})
+		err = cmp.Or(blockedErr, blocked.Of(q.subject), err)
+	}
 	if err != nil {
 		return offer{}, nil, err
 	}

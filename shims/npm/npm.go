@@ -11,7 +11,9 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
+	"github.com/stowage-registry/stowage/internal/wire"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
@@ -20,9 +22,15 @@ import (
 // Prefix is the path that the shim serves below.
 const Prefix = "/npm/"
 
+// Format is the entry in the list of formats.
+var Format = kit.Format{
+	Ecosystem: naming.Ecosystem, Prefix: Prefix,
+	New: func(config kit.Config) http.Handler { return New(config) },
+}
+
 // Handler is the shim.
 type Handler struct {
-	shims.Config
+	kit.Config
 	budget     *web.Budget
 	turns      *turns
 	packuments *sharedCache[packuments]
@@ -31,7 +39,7 @@ type Handler struct {
 }
 
 // New returns the shim.
-func New(config shims.Config) *Handler {
+func New(config kit.Config) *Handler {
 	return &Handler{
 		Config:     config,
 		budget:     web.NewBudget(config.Limits.ParseMemory),
@@ -134,11 +142,12 @@ func reading(hosted action, sourced func(*request, context.Context, upstream.Pla
 // writing acts on the repository that takes the package's writes.
 func writing(hosted action) action {
 	return func(q *request, ctx context.Context) error {
-		targets, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{Repository: q.repository, Package: q.pkg})
+		ctx, targets, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{Repository: q.repository, Package: q.pkg})
 		if err != nil {
 			return err
 		}
-		return hosted(q.in(targets[0]), ctx)
+		// An admin must see a blocked version to unpublish it.
+		return hosted(q.in(targets[0]), wire.IncludeBlocked(ctx))
 	}
 }
 

@@ -32,8 +32,8 @@ var hoistedFields = []string{"author", "bugs", "description", "homepage", "keywo
 // packuments are the two forms of one revision of a package.
 type packuments struct {
 	full, abbreviated *rendered.Document
-	// notice tells of blocked versions.
-	notice string
+	// notices tell of blocked versions.
+	notices []string
 }
 
 func (p packuments) Weight() int { return p.full.Weight() + p.abbreviated.Weight() }
@@ -67,8 +67,8 @@ func (q *request) hostedPackument(ctx context.Context, pkg *v1.Package) error {
 
 func (q *request) serveForm(forms *packuments) error {
 	defer runtime.KeepAlive(forms) // Others can share it for as long as it is being sent.
-	if forms.notice != "" {
-		q.w.Header().Set("Npm-Notice", forms.notice)
+	if len(forms.notices) > 0 {
+		q.w.Header().Set("Npm-Notice", web.Problem{Message: strings.Join(forms.notices, "; ")}.Headline())
 		// npm prints a notice only from a reply that it does not cache.
 		q.w.Header().Set("Cache-Control", "no-store")
 	}
@@ -90,6 +90,9 @@ func (q *request) render(ctx context.Context) (*packuments, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if notices := writer.pkg.GetNotices(); len(writer.times) == 0 && len(notices) > 0 {
+		return nil, noVersions(q.pkg, notices)
 	}
 	if len(writer.times) == 0 {
 		return nil, web.Refuse(http.StatusNotFound, "package %s not found in %s", q.pkg, q.repository)
@@ -228,7 +231,9 @@ func (p *packumentWriter) finish() (*packuments, error) {
 		}
 	}
 	p.times["created"], p.times["modified"] = timeOf(p.pkg.GetCreateTime()), timeOf(p.pkg.GetUpdateTime())
-	return p.end(tags, p.latest)
+	forms, err := p.end(tags, p.latest)
+	forms.notices = p.pkg.GetNotices()
+	return forms, err
 }
 
 func timeOf(at *timestamppb.Timestamp) json.RawMessage { return dateOf(at.AsTime()) }
@@ -242,4 +247,11 @@ func dateOf(at time.Time) json.RawMessage {
 }
 
 // revisionOf has the shape of a CouchDB revision, which clients pass back as is.
-func revisionOf(pkg *v1.Package) string { return fmt.Sprintf("%d-%x", pkg.GetRevision(), pkg.GetId()) }
+// A document that leaves out blocked versions has one of its own, or sending it back would unpublish them.
+func revisionOf(pkg *v1.Package) string {
+	revision := fmt.Sprintf("%d-%x", pkg.GetRevision(), pkg.GetId())
+	if len(pkg.GetNotices()) > 0 {
+		revision += pkg.GetPolicyRevision()
+	}
+	return revision
+}

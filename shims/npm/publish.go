@@ -12,6 +12,7 @@ import (
 	"time"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -137,9 +138,9 @@ func publicationOf(pkg string, doc document, tarball *v1.Upload) (*v1.Publicatio
 	return &v1.Publication{
 		Package: pkg, Tags: tags,
 		Version: &v1.VersionSpec{
-			Name: published.String(), SortKey: published.sortKey(), Metadata: compact.Bytes(), Keywords: fields.keywords(),
+			Name: published.String(), SortKey: published.SortKey(), Metadata: compact.Bytes(), Keywords: fields.keywords(),
 			Description: web.Summary(stringOf(fields["description"]), maxSummaryBytes), Deprecation: deprecationOf(fields["deprecated"]),
-			Prerelease: published.isPrerelease(), UnindexedBytes: readmeBytes(fields),
+			Prerelease: published.IsPrerelease(), UnindexedBytes: readmeBytes(fields),
 		},
 		Files: []*v1.FileSpec{{
 			Name: fileStem(pkg, published.String()) + tarballSuffix, Source: &v1.FileSpec_UploadId{UploadId: tarball.GetId()},
@@ -157,26 +158,26 @@ func readmeBytes(fields manifest) int64 {
 }
 
 // identify returns the version that the document and its manifest agree on.
-func identify(pkg string, doc document, fields manifest) (version, error) {
+func identify(pkg string, doc document, fields manifest) (naming.Version, error) {
 	key := slices.Collect(maps.Keys(doc.deprecations))[0]
 	published, err := parseVersion(key)
 	if err != nil {
-		return version{}, err
+		return naming.Version{}, err
 	}
 	if name := stringOf(fields["name"]); name != "" && name != pkg {
-		return version{}, web.Refuse(http.StatusBadRequest, "the manifest is for %.300q, but the URL is for %s", name, pkg)
+		return naming.Version{}, web.Refuse(http.StatusBadRequest, "the manifest is for %.300q, but the URL is for %s", name, pkg)
 	}
-	if text := stringOf(fields["version"]); text != "" && !published.is(text) {
-		return version{}, web.Refuse(http.StatusBadRequest, "the manifest is for version %.300q, but it is listed as %s", text, published)
+	if text := stringOf(fields["version"]); text != "" && !published.Is(text) {
+		return naming.Version{}, web.Refuse(http.StatusBadRequest, "the manifest is for version %.300q, but it is listed as %s", text, published)
 	}
 	return published, nil
 }
 
 // tagsFor ignores tags on other versions, which the client may know only stale.
-func tagsFor(published version, given map[string]string) ([]string, error) {
+func tagsFor(published naming.Version, given map[string]string) ([]string, error) {
 	var tags []string
 	for tag, target := range given {
-		if !published.is(target) {
+		if !published.Is(target) {
 			continue
 		}
 		if err := checkTag(tag); err != nil {

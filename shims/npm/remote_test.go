@@ -290,7 +290,7 @@ func testBlocks(s site) {
 			s.get(repository+"/p/"+path).Want(http.StatusForbidden, "steals tokens")
 		}
 	}
-	s.block("p", "not a range")
+	s.StoreUncheckedBlock(s.t, s.named("cache"), &v1.Block{Package: "p", Versions: "not a range", Reason: "steals tokens"})
 	s.block("evil-*", "")
 	for _, path := range []string{"p", "p/-/p-1.0.0.tgz", "evil-twin", "evil-twin/latest", "evil-twin/-/evil-twin-1.0.0.tgz", "-/package/evil-twin/dist-tags"} {
 		s.get("all/"+path).Want(http.StatusForbidden, "steals tokens")

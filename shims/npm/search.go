@@ -106,23 +106,17 @@ func (q *request) searchSources(ctx context.Context, plan upstream.Plan) error {
 		if err != nil {
 			return err
 		}
-		if match := servedMatch(plan, names[0], byName[names[0]]); match != nil {
+		if match := servedMatch(plan, byName[names[0]]); match != nil {
 			served = append(served, match)
 		}
 	}
 	return q.writeMatches(query, served, len(served)+len(names))
 }
 
-// servedMatch returns the match of the first source that has one, or nil if it is hidden.
-func servedMatch(plan upstream.Plan, pkg string, byRepository map[string]*v1.PackageSummary) *v1.PackageSummary {
-	var blocks blockList
+// servedMatch returns the match of the first source that has one, or nil.
+func servedMatch(plan upstream.Plan, byRepository map[string]*v1.PackageSummary) *v1.PackageSummary {
 	for _, source := range plan.GetSources() {
-		blocks = blocks.with(source)
 		if match := byRepository[source.GetRepository()]; match != nil {
-			newest := match.GetNewest()
-			if blocks.check(pkg, newest.GetName()) != nil || plan.CheckAge(source, pkg, newest.GetPublishTime().AsTime()) != nil {
-				return nil
-			}
 			return match
 		}
 	}

@@ -3,11 +3,11 @@ package npm
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/transfer"
 	"github.com/stowage-registry/stowage/shims/web"
@@ -17,26 +17,24 @@ import (
 func (q *request) sourcedTarball(ctx context.Context, plan upstream.Plan) error {
 	name, _ := spellingInTarball(q.pkg, q.subject) // The hosted attempt has checked it.
 	sources := plan.GetSources()
-	var blocks blockList
 	// unlisted are remotes that do not list the version now, and may have cached it.
 	var unlisted []*v1.Source
 	// outcome is of the member that lists the version. No other may stand in for it.
 	var outcome error
 	err := plan.First(func(source *v1.Source) error {
-		blocks = blocks.with(source)
-		if err := blocks.check(q.pkg, name); err != nil {
-			return err
-		}
 		if !upstream.IsRemote(source) {
-			return transfer.Serve(ctx, q.w, q.r, q.Backend, q.openTarball(source.GetRepository(), identityOf(name)), describeTarball)
+			return transfer.Serve(ctx, q.w, q.r, q.Backend, q.openTarball(source.GetRepository(), naming.Identity(name)), describeTarball)
 		}
 		// When no other member could list it, a cached tarball needs no packument.
 		if source == sources[len(sources)-1] {
-			if err := q.cachedTarball(ctx, plan, source, name); !web.IsNotFound(err) {
+			if err := q.cachedTarball(ctx, source, name); !web.IsNotFound(err) {
 				return err
 			}
 		} else {
 			unlisted = append(unlisted, source)
+			if blocked, err := plan.Blocked(ctx, source, q.pkg, []string{name}); err != nil || len(blocked) > 0 {
+				return cmp.Or(err, blocked.Of(name))
+			}
 		}
 		r, err := q.findRelease(ctx, source, name)
 		if err == nil {
@@ -48,7 +46,7 @@ func (q *request) sourcedTarball(ctx context.Context, plan upstream.Plan) error 
 		return cmp.Or(err, outcome)
 	}
 	for _, source := range unlisted {
-		if err := q.cachedTarball(ctx, plan, source, name); !web.IsNotFound(err) {
+		if err := q.cachedTarball(ctx, source, name); !web.IsNotFound(err) {
 			return err
 		}
 	}
@@ -60,30 +58,27 @@ func (q *request) findRelease(ctx context.Context, source *v1.Source, name strin
 	if err != nil {
 		return nil, err
 	}
-	if r := cmp.Or(m.index.byName[name], m.index.byName[identityOf(name)]); r != nil {
+	if r := cmp.Or(m.index.byName[name], m.index.byName[naming.Identity(name)]); r != nil {
 		return r, nil
 	}
 	return nil, web.NotFound("version %.300s of %s not found in %s or its upstream", name, q.pkg, source.GetRepository())
 }
 
-func (q *request) cachedTarball(ctx context.Context, plan upstream.Plan, source *v1.Source, name string) error {
+func (q *request) cachedTarball(ctx context.Context, source *v1.Source, name string) error {
 	file := upstream.File{
 		Open: q.openTarball(source.GetRepository(), name), Describe: describeTarball,
 		Fetch: func() (*v1.FetchRequest, error) { return nil, web.NotFound("it is not cached") },
-	}
-	if source.GetMinAge() != nil {
-		file.Admit = func(date time.Time) error { return plan.CheckAge(source, q.pkg+"@"+name, date) }
 	}
 	return upstream.Serve(ctx, q.w, q.r, q.Backend, file)
 }
 
 func (q *request) upstreamTarball(ctx context.Context, plan upstream.Plan, source *v1.Source, r *release) error {
-	if err := checkAge(plan, source, q.pkg, r); err != nil {
+	if err := plan.Admit(ctx, source, q.pkg, r.name, r.published); err != nil {
 		return err
 	}
 	spec := &v1.VersionSpec{Name: r.name}
-	if parsed, ok := parseLoosely(r.name); ok {
-		spec.SortKey, spec.Prerelease = parsed.sortKey(), parsed.isPrerelease()
+	if parsed, ok := naming.ParseLoosely(r.name); ok {
+		spec.SortKey, spec.Prerelease = parsed.SortKey(), parsed.IsPrerelease()
 	}
 	if !r.published.IsZero() {
 		spec.PublishTime = timestamppb.New(r.published)

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/npm/jsonstream"
 	"github.com/stowage-registry/stowage/shims/web"
@@ -30,7 +30,7 @@ func isMalformed(err error) bool {
 
 // upstreamPackument is one state of an upstream's packument, whose bytes stay with the backend.
 type upstreamPackument struct {
-	*shims.Config
+	*kit.Config
 	source          *v1.Source
 	fetch           *v1.FetchRequest
 	address, sha256 string

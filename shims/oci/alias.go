@@ -6,10 +6,10 @@ import (
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-// Aliasable reports whether an alias of the whole /v2 takes a path. It never
+// aliasable reports whether an alias of the whole /v2 takes a path. It never
 // takes the registry's own endpoints, and unless it is of one host, only the
 // image names that are too short to name a repository themselves.
-func Aliasable(path string, byHost bool) bool {
+func aliasable(path string, byHost bool) bool {
 	path = strings.TrimPrefix(path, "/v2")
 	if segments, _ := web.Segments(path); len(segments) < 2 {
 		return false

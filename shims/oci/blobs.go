@@ -70,9 +70,6 @@ func (q *request) serveHostedBlob(ctx context.Context, wanted digest.Digest) err
 }
 
 func (m *mirror) serveBlob(ctx context.Context, wanted digest.Digest) error {
-	if err := m.admitBlob(ctx, wanted); err != nil {
-		return err
-	}
 	return upstream.Serve(ctx, m.w, m.r, m.Backend, upstream.File{
 		Open:  m.openBlob(wanted),
 		Fetch: func() (*v1.FetchRequest, error) { return m.fetchBlob(wanted), nil },
@@ -82,19 +79,6 @@ func (m *mirror) serveBlob(ctx context.Context, wanted digest.Digest) error {
 			return nil
 		},
 	})
-}
-
-// admitBlob holds a cached manifest to its own rules, since clients that are
-// refused a manifest ask for it as a blob.
-func (m *mirror) admitBlob(ctx context.Context, wanted digest.Digest) error {
-	if err := m.checkBlocks(wanted.String()); err != nil || len(m.source.GetBlocks()) == 0 && m.source.GetMinAge() == nil {
-		return err
-	}
-	cached, err := m.cachedManifest(ctx, wanted.String())
-	if err != nil || cached == nil {
-		return err
-	}
-	return m.admit(ctx, cached)
 }
 
 func (q *request) mount(ctx context.Context, d digest.Digest) error {

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -115,8 +114,7 @@ func (q *request) catalog(ctx context.Context) error {
 }
 
 func (q *request) yieldImages(ctx context.Context, repo *v1.Repository, after string, pageSize int32, yield func(string, error) bool) bool {
-	isRemote := repo.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE
-	if isRemote {
+	if repo.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE {
 		ctx = web.AsShim(ctx, q.ShimKey)
 	} else if repo.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_VIRTUAL {
 		return true // Its images are listed under its members.
@@ -129,22 +127,13 @@ func (q *request) yieldImages(ctx context.Context, repo *v1.Repository, after st
 		return true
 	}
 	for pkg, err := range client.All(ctx, q.Backend.Catalog.ListPackages, list, (*v1.ListPackagesResponse).GetPackages) {
-		blocked := false
-		if err == nil && isRemote {
-			blocked, err = q.isWhollyBlocked(ctx, repo.GetName(), pkg.GetName())
-		}
-		// It was deleted since it was listed, or is remote and this shim has no key.
+		// It was deleted since it was listed, or the caller has lost the right to read it.
 		if client.HasReason(err, v1.ErrorReason_ERROR_REASON_REPOSITORY_NOT_FOUND) || client.HasReason(err, v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED) {
 			break
 		}
-		if !blocked && !yield(prefix+pkg.GetName(), err) {
+		if !yield(prefix+pkg.GetName(), err) {
 			return false
 		}
 	}
 	return true
-}
-
-func (q *request) isWhollyBlocked(ctx context.Context, repository, image string) (bool, error) {
-	_, plan, err := upstream.Resolve(ctx, q.Config, repository, image, otherSpellings(image)...)
-	return slices.ContainsFunc(plan.GetSources(), func(source *v1.Source) bool { return blocksOf(source).cover(wholeImage) }), err
 }

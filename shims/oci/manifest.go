@@ -13,7 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -117,7 +117,7 @@ func invalidManifest(format string, args ...any) error {
 	return withCode(codeManifestInvalid, web.Refuse(http.StatusBadRequest, format, args...))
 }
 
-func parseManifest(body []byte, contentType string, limits shims.Limits) (*parsedManifest, error) {
+func parseManifest(body []byte, contentType string, limits kit.Limits) (*parsedManifest, error) {
 	if !utf8.Valid(body) || bytes.HasPrefix(body, []byte("\uFEFF")) {
 		return nil, invalidManifest("the manifest must be UTF-8 with no byte order mark")
 	}

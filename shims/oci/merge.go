@@ -3,7 +3,6 @@ package oci
 import (
 	"context"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
@@ -24,34 +23,44 @@ type mergedList[T any] struct {
 	reference func(T) string
 }
 
-// collect returns the entries in the order of their references. As in a pull, a
-// source's blocks hold for the sources after it too.
+// collect returns the entries in the order of their references.
 func (l mergedList[T]) collect(ctx context.Context, q *request) ([]T, error) {
 	ctx, plan, err := q.resolve(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var merged []T
-	blocked := blocks{}
 	err = plan.Each(func(source *v1.Source) (err error) {
 		var listed []T
-		maps.Copy(blocked, blocksOf(source))
-		switch isClosed := blocked.cover(wholeImage); {
-		case isClosed && len(merged) > 0:
-		case isClosed:
-			err = q.mirror(plan, source).checkBlocks(wholeImage)
-		case upstream.IsRemote(source):
-			listed, err = l.remote(ctx, q.mirror(plan, source))
-		default:
+		if upstream.IsRemote(source) {
+			listed, err = l.served(ctx, q.mirror(plan, source))
+		} else {
 			listed, err = l.hosted(ctx, q.in(source.GetRepository()))
 		}
+		if web.IsBlocked(err) && len(merged) > 0 {
+			return nil // It takes nothing from the members before it.
+		}
 		if err == nil {
-			merged = append(merged, slices.DeleteFunc(listed, func(entry T) bool { return blocked.cover(l.reference(entry)) })...)
+			merged = append(merged, listed...)
 		}
 		return err
 	})
 	slices.SortStableFunc(merged, func(a, b T) int { return strings.Compare(l.reference(a), l.reference(b)) })
 	return slices.CompactFunc(merged, func(a, b T) bool { return l.reference(a) == l.reference(b) }), err
+}
+
+// served is an upstream's list without what is blocked.
+func (l mergedList[T]) served(ctx context.Context, m *mirror) ([]T, error) {
+	listed, err := l.remote(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	references := make([]string, len(listed))
+	for i, entry := range listed {
+		references[i] = l.reference(entry)
+	}
+	blocked, err := m.plan.Blocked(ctx, m.source, m.image, references)
+	return slices.DeleteFunc(listed, func(entry T) bool { return blocked[l.reference(entry)] != nil }), err
 }
 
 func (q *request) mergedTagsPage(ctx context.Context) ([]string, error) {

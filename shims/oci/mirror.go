@@ -12,42 +12,26 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/oci"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const (
-	// library is where Docker Hub keeps the images that have a name of one part.
-	library       = "library/"
 	manifestTypes = ocispec.MediaTypeImageIndex + ", " + ocispec.MediaTypeImageManifest + ", " + dockerListType + ", " + dockerManifestType
 )
-
-var dockerHubHosts = []string{"registry-1.docker.io", "index.docker.io", "docker.io", "registry.hub.docker.com"}
-
-// otherSpellings returns what else an image may be called upstream.
-func otherSpellings(image string) []string {
-	switch short := strings.TrimPrefix(image, library); {
-	case strings.Contains(short, "/"):
-		return nil
-	case short == image:
-		return []string{library + image}
-	default:
-		return []string{short}
-	}
-}
 
 // mirror is a request as one remote repository serves it.
 type mirror struct {
 	*request
 	plan   upstream.Plan
 	source *v1.Source
-	blocks blocks
 	// imageURLs are where the upstream may have the image, in the order to try.
 	imageURLs []string
 }
 
 func (q *request) mirror(plan upstream.Plan, source *v1.Source) *mirror {
-	m := &mirror{request: q.in(source.GetRepository()), plan: plan, source: source, blocks: blocksOf(source)}
+	m := &mirror{request: q.in(source.GetRepository()), plan: plan, source: source}
 	m.image, m.imageURLs = locate(source.GetUpstreamUrl(), q.image)
 	return m
 }
@@ -65,14 +49,14 @@ func locate(upstreamURL, image string) (cachedAs string, imageURLs []string) {
 		path = Prefix + path[1:]
 	}
 	root := address.Scheme + "://" + address.Host + path
-	isHub := slices.Contains(dockerHubHosts, strings.ToLower(address.Hostname()))
+	isHub := slices.Contains(naming.DockerHubHosts, strings.ToLower(address.Hostname()))
 	switch {
 	case strings.Contains(image, "/"), isHub && path != Prefix:
 		return image, []string{root + image}
 	case isHub:
-		return library + image, []string{root + library + image}
+		return naming.Library + image, []string{root + naming.Library + image}
 	default:
-		return image, []string{root + image, root + library + image}
+		return image, []string{root + image, root + naming.Library + image}
 	}
 }
 
@@ -96,7 +80,7 @@ func (m *mirror) fetchBlob(d digest.Digest) *v1.FetchRequest {
 func (m *mirror) fetchManifest(reference string) *v1.FetchRequest {
 	fetch := m.fetch("manifests/" + reference)
 	fetch.Accept, fetch.Checks = manifestTypes, objectWith("schemaVersion", m.Limits.Manifest)
-	fetch.Target = &v1.FetchRequest_Document{Document: "manifests/" + reference}
+	fetch.Target, fetch.DocumentVersion = &v1.FetchRequest_Document{Document: "manifests/" + reference}, reference
 	if isDigest(reference) {
 		fetch.Target = &v1.FetchRequest_Digest{Digest: reference}
 	}
@@ -127,17 +111,4 @@ func (m *mirror) read(ctx context.Context, fetch *v1.FetchRequest, lease *web.Le
 	return buffer.Bytes(), body.File, err
 }
 
-func (m *mirror) label(reference string) string {
-	switch {
-	case reference == wholeImage:
-		return m.image
-	case isDigest(reference):
-		return m.image + "@" + reference
-	default:
-		return m.image + ":" + reference
-	}
-}
-
-func (m *mirror) checkBlocks(reference string) error {
-	return upstream.CheckBlocks(m.source, m.label(reference), func(versions string) bool { return m.blocks[versions](reference) })
-}
+func (m *mirror) label(reference string) string { return naming.Ecosystem.Label(m.image, reference) }

@@ -22,22 +22,6 @@ const (
 	lastPlaceholderYear = 1980
 )
 
-func (m *mirror) checkAge(ctx context.Context, found *mirrored) error {
-	if m.source.GetMinAge() == nil {
-		return nil
-	}
-	date := cmp.Or(found.date, m.now())
-	cached, err := m.Backend.Catalog.GetVersion(ctx, &v1.GetVersionRequest{
-		Repository: m.repository, Package: m.image, Selector: &v1.GetVersionRequest_Version{Version: found.canonical.String()},
-	})
-	if err == nil {
-		date = cached.GetVersion().GetPublishTime().AsTime()
-	} else if !web.IsNotFound(err) {
-		return err
-	}
-	return m.plan.CheckAge(m.source, m.label(m.reference), date)
-}
-
 // bestDate is zero for a manifest that has none.
 func (m *mirror) bestDate(ctx context.Context, d digest.Digest, parsed *parsedManifest, file *v1.FetchedFile, lease *web.Lease, depth int) (time.Time, error) {
 	var annotations struct {
@@ -48,7 +32,7 @@ func (m *mirror) bestDate(ctx context.Context, d digest.Digest, parsed *parsedMa
 		return date, nil
 	}
 	date, err := m.contentDate(ctx, parsed, lease, depth)
-	if web.IsNotFound(err) {
+	if web.IsNotFound(err) || web.IsBlocked(err) {
 		err = nil
 	}
 	if err != nil || !date.IsZero() || m.source.GetMinAge() == nil {

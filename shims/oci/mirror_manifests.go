@@ -2,6 +2,7 @@ package oci
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -34,17 +35,14 @@ type cachedFacts struct {
 }
 
 func (m *mirror) serveManifest(ctx context.Context) error {
-	if err := m.checkBlocks(m.reference); err != nil {
-		return err
-	}
 	if !isDigest(m.reference) && checkTag(m.reference) != nil {
 		return web.NotFound("%.140q is not a valid tag", m.reference)
 	}
 	lease := m.budget.Lease()
 	defer lease.Release()
 	found, err := m.findManifest(ctx, lease)
-	if err == nil {
-		err = m.admit(ctx, found)
+	if err == nil && found.body != nil {
+		err = m.plan.Admit(ctx, m.source, m.image, found.canonical.String(), cmp.Or(found.date, m.now()))
 	}
 	if err != nil {
 		return err
@@ -77,6 +75,8 @@ func declaredDigest(reference string, canonical digest.Digest) digest.Digest {
 func (m *mirror) findManifest(ctx context.Context, lease *web.Lease) (*mirrored, error) {
 	cached, err := m.cachedManifest(ctx, m.reference)
 	switch {
+	case web.IsRefusal(err) && !isDigest(m.reference):
+		return m.findMovedTag(ctx, err, lease)
 	case err != nil:
 		return nil, err
 	case cached == nil:
@@ -93,6 +93,21 @@ func (m *mirror) findManifest(ctx context.Context, lease *web.Lease) (*mirrored,
 		return cached, nil
 	}
 	return found, err
+}
+
+// findMovedTag is for a tag whose cached manifest is refused. The upstream may have another by now.
+func (m *mirror) findMovedTag(ctx context.Context, refusal error, lease *web.Lease) (*mirrored, error) {
+	current, err := upstream.Describe(ctx, m.Backend, m.fetchManifest(m.reference))
+	if upstream.IsOutage(err) {
+		return nil, refusal
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, err := m.cachedManifest(ctx, digestOf(current.GetChecksums(), digest.SHA256).String()); err != nil {
+		return nil, err
+	}
+	return m.loadManifest(ctx, m.reference, lease, maxIndexDepth)
 }
 
 // cachedManifest returns nil if the catalog lacks it.
@@ -159,41 +174,4 @@ func (m *mirror) record(ctx context.Context, reference string, parsed *parsedMan
 	}
 	_, err = m.Backend.Remotes.CacheVersion(ctx, &v1.CacheVersionRequest{Repository: m.repository, Publication: publication})
 	return err
-}
-
-// admit applies the blocks and the minimum age to a manifest, however it was asked for.
-func (m *mirror) admit(ctx context.Context, found *mirrored) error {
-	// An earlier source that lacked the tag could not know which manifest it names.
-	for _, source := range m.plan.GetSources() {
-		blocker := m.mirror(m.plan, source)
-		if err := blocker.checkBlocks(found.canonical.String()); err != nil {
-			return err
-		}
-		if err := blocker.checkCachedTags(ctx, found.canonical); err != nil {
-			return err
-		}
-		if source == m.source {
-			break
-		}
-	}
-	return m.checkAge(ctx, found)
-}
-
-// checkCachedTags refuses a manifest that has a blocked tag under either spelling.
-func (m *mirror) checkCachedTags(ctx context.Context, manifest digest.Digest) error {
-	if len(m.blocks) == 0 {
-		return nil
-	}
-	spelled := *m.request
-	for _, spelled.image = range append(otherSpellings(m.image), m.image) {
-		for tag, err := range spelled.storedTags(ctx, "", backendPage) {
-			if err == nil && tag.GetVersion() == manifest.String() {
-				err = m.checkBlocks(tag.GetName())
-			}
-			if err != nil && !web.IsNotFound(err) {
-				return err
-			}
-		}
-	}
-	return nil
 }

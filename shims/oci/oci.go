@@ -10,8 +10,9 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	naming "github.com/stowage-registry/stowage/internal/ecosystem/oci"
 	"github.com/stowage-registry/stowage/internal/wire"
-	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -19,14 +20,20 @@ import (
 // Prefix is the path that the shim serves below.
 const Prefix = "/v2/"
 
+// Format is the entry in the list of formats.
+var Format = kit.Format{
+	Ecosystem: naming.Ecosystem, Prefix: Prefix, Aliasable: aliasable,
+	New: func(config kit.Config) http.Handler { return New(config) },
+}
+
 // Handler is the shim.
 type Handler struct {
-	shims.Config
+	kit.Config
 	budget *web.Budget
 }
 
 // New returns the shim.
-func New(config shims.Config) *Handler {
+func New(config kit.Config) *Handler {
 	return &Handler{Config: config, budget: web.NewBudget(config.Limits.ParseMemory)}
 }
 
@@ -88,8 +95,8 @@ func (q *request) serve() (err error) {
 	if !q.isWrite() {
 		return handle(q, ctx)
 	}
-	targets, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{
-		Repository: q.repository, Package: q.image, OtherNames: otherSpellings(q.image),
+	ctx, targets, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{
+		Repository: q.repository, Package: q.image, OtherNames: naming.OtherNames(q.image),
 	})
 	if err != nil {
 		return err
@@ -110,7 +117,7 @@ func (q *request) in(repository string) *request {
 
 // resolve is for a repository that is not hosted.
 func (q *request) resolve(ctx context.Context) (context.Context, upstream.Plan, error) {
-	return upstream.Resolve(ctx, q.Config, q.repository, q.image, otherSpellings(q.image)...)
+	return upstream.Resolve(ctx, q.Config, q.repository, q.image, naming.OtherNames(q.image)...)
 }
 
 // location is relative, so that it is right behind any proxy.

@@ -11,11 +11,11 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-var parseLimits = shims.Limits{ManifestReferences: 1000, Nesting: 100}
+var parseLimits = kit.Limits{ManifestReferences: 1000, Nesting: 100}
 
 // suffixes is what stands between a name and a reference.
 var suffixes = map[endpoint]string{

@@ -9,20 +9,9 @@ import (
 	"github.com/jonboulle/clockwork"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/testenv"
-	"github.com/stowage-registry/stowage/shims/oci"
 )
-
-func TestCheckRange(t *testing.T) {
-	for _, text := range []string{"", "*", "latest", "1.2.3", "1.2-*", "1.x", ">=1.2 <1.4", "^1 || ^3", testenv.Digest(nil)} {
-		testenv.Check(t, oci.CheckRange(text))
-	}
-	for _, text := range []string{"sha256:abc", strings.ToUpper(testenv.Digest(nil)), "sha512:" + strings.Repeat("a", 128), "[1.0,2.0)", ">=one", "a b", "-rc", " "} {
-		if err := oci.CheckRange(text); err == nil || !strings.Contains(err.Error(), "is not a sha256 digest, a tag") {
-			t.Errorf("%q: got %v, want a refusal that says what is allowed", text, err)
-		}
-	}
-}
 
 func TestBlocks(t *testing.T) {
 	siteCases{
@@ -70,7 +59,7 @@ func TestBlocks(t *testing.T) {
 			listed := func() bool {
 				return strings.Contains(string(s.all.get("/v2/_catalog").Want(http.StatusOK).Body), s.cache.repository+"/app")
 			}
-			for _, block := range [][2]string{{"app", ""}, {"library/app", "*"}, {"a*", ""}, {"app", "[unreadable"}} {
+			for _, block := range [][2]string{{"app", ""}, {"library/app", "*"}, {"a*", ""}} {
 				testenv.Equal(t, "in the catalog", listed(), true)
 				lift := s.block(block[0], block[1])
 				for _, name := range []string{"app", "library/app"} {
@@ -79,6 +68,8 @@ func TestBlocks(t *testing.T) {
 				testenv.Equal(t, "in the catalog while blocked", listed(), false)
 				lift()
 			}
+			s.own.StoreUncheckedBlock(t, s.cache.repository, &v1.Block{Package: "app", Versions: "[unreadable", Reason: blockReason})
+			s.all.denies(blockReason, append(everyRead("1", app), "manifests/2", "tags/list")...)
 			s.upstream.wantAsked("manifests/2", 0)
 		},
 		"no later member serves it instead": func(_ *testing.T, s site) {

@@ -14,6 +14,7 @@ import (
 	"text/template"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims"
 )
 
 // Placeholder is the token of a configuration that its reader completes.
@@ -42,10 +43,6 @@ var Tools = []Tool{
 	{Name: "containerd", Title: "containerd", Format: v1.Format_FORMAT_OCI, OnlyReads: true},
 	{Name: "kubernetes", Title: "Kubernetes", Format: v1.Format_FORMAT_OCI, NeedsToken: true, OnlyReads: true, PerHost: true},
 	{Name: "curl", Title: "curl", Format: v1.Format_FORMAT_GENERIC},
-}
-
-var routes = map[v1.Format]string{
-	v1.Format_FORMAT_NPM: "/npm/", v1.Format_FORMAT_MAVEN: "/maven/", v1.Format_FORMAT_OCI: "/v2/", v1.Format_FORMAT_GENERIC: "/generic/",
 }
 
 //go:embed *.tmpl
@@ -89,7 +86,7 @@ func NewTarget(registry string, repository *v1.Repository) (Target, error) {
 		return Target{}, err
 	}
 	return Target{
-		Repository: repository.GetName(), URL: registry + routes[repository.GetFormat()] + repository.GetName() + "/",
+		Repository: repository.GetName(), URL: registry + shims.Find(repository.GetFormat()).Prefix + repository.GetName() + "/",
 		Host: base.Host, Port: cmp.Or(base.Port(), "80"), PlainHTTP: base.Scheme == "http", Mirror: repository.GetHasUpstream(),
 		Loopback: base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback(),
 	}, nil

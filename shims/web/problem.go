@@ -99,6 +99,8 @@ var statuses = map[v1.ErrorReason]int{
 	v1.ErrorReason_ERROR_REASON_NOT_HOSTED:           http.StatusForbidden,
 	v1.ErrorReason_ERROR_REASON_UPSTREAM_INVALID:     http.StatusBadGateway,
 	v1.ErrorReason_ERROR_REASON_CONDITION_FAILED:     http.StatusPreconditionFailed,
+	v1.ErrorReason_ERROR_REASON_BLOCKED:              http.StatusForbidden,
+	v1.ErrorReason_ERROR_REASON_TOO_YOUNG:            http.StatusForbidden,
 }
 
 // Unavailable is a failure that clients should retry shortly.
@@ -163,11 +165,22 @@ func (p Problem) Write(w http.ResponseWriter, contentType string, body []byte) {
 }
 
 // IsNotFound reports whether the repository is readable but lacks the thing.
-func IsNotFound(err error) bool {
+func IsNotFound(err error) bool { return ReasonOf(err) == v1.ErrorReason_ERROR_REASON_NOT_FOUND }
+
+// IsBlocked reports whether a block refuses the thing.
+func IsBlocked(err error) bool { return ReasonOf(err) == v1.ErrorReason_ERROR_REASON_BLOCKED }
+
+// IsRefusal reports whether a block or a minimum age does.
+func IsRefusal(err error) bool {
+	return IsBlocked(err) || ReasonOf(err) == v1.ErrorReason_ERROR_REASON_TOO_YOUNG
+}
+
+// ReasonOf returns the reason of a Problem, or of the backend's error.
+func ReasonOf(err error) v1.ErrorReason {
 	if problem, ok := errors.AsType[*Problem](err); ok {
-		return problem.Reason == v1.ErrorReason_ERROR_REASON_NOT_FOUND
+		return problem.Reason
 	}
-	return client.HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND)
+	return client.ErrorInfo(err).GetReason()
 }
 
 // NotFound says that the repository lacks the thing, so another may be asked.

@@ -84,8 +84,7 @@ func Summary(text string, maxBytes int) string {
 	return text
 }
 
-// AsShim returns a context in which remote repositories can be used. Whoever
-// calls under it must apply their blocks and their minimum age.
+// AsShim returns a context in which remote repositories can be filled.
 func AsShim(ctx context.Context, shimKey string) context.Context {
 	caller := wire.CallerOf(ctx)
 	if caller.ShimKey = shimKey; shimKey == "" {

@@ -28,3 +28,7 @@ func WriteJSON[T any](w http.ResponseWriter, status int, value T) error {
 	}
 	return err
 }
+
+// ReasonHeader carries an error message that should be the reason phrase of an
+// HTTP/1.1 status line, for clients that show nothing else.
+const ReasonHeader = "Stowage-Error"

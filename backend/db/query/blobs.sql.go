@@ -144,8 +144,8 @@ func (q *Queries) BlobsHeldByPackage(ctx context.Context, arg BlobsHeldByPackage
 	return items, nil
 }
 
-const findReadableBlob = `-- name: FindReadableBlob :one
-SELECT f.sha256 FROM file_details f
+const findReadableBlob = `-- name: FindReadableBlob :many
+SELECT f.sha256, r.name AS repository, p.name AS package FROM file_details f
 JOIN repositories r ON r.id = f.repository_id
 JOIN packages p ON p.namespace_id = f.namespace_id AND p.id = f.package_id
 LEFT JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
@@ -155,7 +155,7 @@ WHERE f.namespace_id = $1
   AND f.damaged_at IS NULL AND r.kind = $4 AND r.deleted_at IS NULL AND p.deleted_at IS NULL
   AND (v.deleted_at IS NULL OR f.outlives_version)
   AND (r.public OR $5::text[] && ARRAY['*', $6::text, $6::text || '/' || r.name])
-LIMIT 1
+LIMIT 20
 `
 
 type FindReadableBlobParams struct {
@@ -167,9 +167,15 @@ type FindReadableBlobParams struct {
 	Namespace   string
 }
 
+type FindReadableBlobRow struct {
+	SHA256     []byte
+	Repository string
+	Package    string
+}
+
 // FindReadableBlob looks in every repository of the kind that is public or within the scopes.
-func (q *Queries) FindReadableBlob(ctx context.Context, arg FindReadableBlobParams) ([]byte, error) {
-	row := q.db.QueryRow(ctx, findReadableBlob,
+func (q *Queries) FindReadableBlob(ctx context.Context, arg FindReadableBlobParams) ([]FindReadableBlobRow, error) {
+	rows, err := q.db.Query(ctx, findReadableBlob,
 		arg.NamespaceID,
 		arg.SHA256,
 		arg.SHA512,
@@ -177,9 +183,22 @@ func (q *Queries) FindReadableBlob(ctx context.Context, arg FindReadableBlobPara
 		arg.Scopes,
 		arg.Namespace,
 	)
-	var sha256 []byte
-	err := row.Scan(&sha256)
-	return sha256, err
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []FindReadableBlobRow
+	for rows.Next() {
+		var i FindReadableBlobRow
+		if err := rows.Scan(&i.SHA256, &i.Repository, &i.Package); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const lockBlobs = `-- name: LockBlobs :exec

@@ -18,6 +18,7 @@ const (
 	ChangeTopicAccess       ChangeTopic = "access"
 	ChangeTopicRepositories ChangeTopic = "repositories"
 	ChangeTopicBlobs        ChangeTopic = "blobs"
+	ChangeTopicBlocks       ChangeTopic = "blocks"
 	ChangeTopicPackage      ChangeTopic = "package"
 	ChangeTopicPruned       ChangeTopic = "pruned"
 )
@@ -247,6 +248,20 @@ type RetentionItem struct {
 	Package    string
 	Version    string
 	Tags       string
+}
+
+type ScopedBlock struct {
+	NamespaceID  *uuid.UUID
+	RepositoryID *uuid.UUID
+	Format       int32
+	Package      string
+	Versions     string
+	Reason       string
+	Shard        int32
+	Removed      bool
+	Revision     int64
+	Scope        string
+	InTrash      bool
 }
 
 type Task struct {

@@ -80,23 +80,6 @@ func (q *Queries) DeleteAlias(ctx context.Context, arg DeleteAliasParams) (uuid.
 	return repository_id, err
 }
 
-const deleteBlock = `-- name: DeleteBlock :one
-DELETE FROM blocks WHERE repository_id = $1 AND package = $2 AND versions = $3 RETURNING reason
-`
-
-type DeleteBlockParams struct {
-	RepositoryID uuid.UUID
-	Package      string
-	Versions     string
-}
-
-func (q *Queries) DeleteBlock(ctx context.Context, arg DeleteBlockParams) (string, error) {
-	row := q.db.QueryRow(ctx, deleteBlock, arg.RepositoryID, arg.Package, arg.Versions)
-	var reason string
-	err := row.Scan(&reason)
-	return reason, err
-}
-
 const documentContent = `-- name: DocumentContent :many
 SELECT sha256 FROM files WHERE namespace_id = $1 AND package_id = $2 AND version_id IS NULL AND name = $3
 `
@@ -322,36 +305,6 @@ func (q *Queries) ListAliases(ctx context.Context) ([]ListAliasesRow, error) {
 	return items, nil
 }
 
-const listBlocks = `-- name: ListBlocks :many
-SELECT package, versions, reason FROM blocks WHERE repository_id = $1 ORDER BY package, versions
-`
-
-type ListBlocksRow struct {
-	Package  string
-	Versions string
-	Reason   string
-}
-
-func (q *Queries) ListBlocks(ctx context.Context, repositoryID uuid.UUID) ([]ListBlocksRow, error) {
-	rows, err := q.db.Query(ctx, listBlocks, repositoryID)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListBlocksRow
-	for rows.Next() {
-		var i ListBlocksRow
-		if err := rows.Scan(&i.Package, &i.Versions, &i.Reason); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const releaseName = `-- name: ReleaseName :one
 DELETE FROM held_names WHERE repository_id = $1 AND name = lower(($2::text) COLLATE "C") RETURNING name
 `
@@ -481,28 +434,6 @@ type SetAliasParams struct {
 
 func (q *Queries) SetAlias(ctx context.Context, arg SetAliasParams) error {
 	_, err := q.db.Exec(ctx, setAlias, arg.Host, arg.PathPrefix, arg.RepositoryID)
-	return err
-}
-
-const setBlock = `-- name: SetBlock :exec
-INSERT INTO blocks (repository_id, package, versions, reason) VALUES ($1, $2, $3, $4)
-ON CONFLICT (repository_id, package, versions) DO UPDATE SET reason = excluded.reason
-`
-
-type SetBlockParams struct {
-	RepositoryID uuid.UUID
-	Package      string
-	Versions     string
-	Reason       string
-}
-
-func (q *Queries) SetBlock(ctx context.Context, arg SetBlockParams) error {
-	_, err := q.db.Exec(ctx, setBlock,
-		arg.RepositoryID,
-		arg.Package,
-		arg.Versions,
-		arg.Reason,
-	)
 	return err
 }
 

@@ -49,8 +49,8 @@ WHERE EXISTS (
       AND f.package_id = @package_id AND f.deleted_at IS NULL AND (v.deleted_at IS NULL OR f.outlives_version) OFFSET 0);
 
 -- FindReadableBlob looks in every repository of the kind that is public or within the scopes.
--- name: FindReadableBlob :one
-SELECT f.sha256 FROM file_details f
+-- name: FindReadableBlob :many
+SELECT f.sha256, r.name AS repository, p.name AS package FROM file_details f
 JOIN repositories r ON r.id = f.repository_id
 JOIN packages p ON p.namespace_id = f.namespace_id AND p.id = f.package_id
 LEFT JOIN versions v ON v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id
@@ -60,7 +60,7 @@ WHERE f.namespace_id = @namespace_id
   AND f.damaged_at IS NULL AND r.kind = @kind AND r.deleted_at IS NULL AND p.deleted_at IS NULL
   AND (v.deleted_at IS NULL OR f.outlives_version)
   AND (r.public OR @scopes::text[] && ARRAY['*', @namespace::text, @namespace::text || '/' || r.name])
-LIMIT 1;
+LIMIT 20;
 
 -- name: AddChecksums :exec
 UPDATE blobs SET sha512 = coalesce(sha512, @sha512), sha1 = coalesce(sha1, @sha1), md5 = coalesce(md5, @md5)

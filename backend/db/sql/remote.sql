@@ -9,16 +9,6 @@ WHERE r.id = ANY (@ids::uuid[]);
 SELECT sqlc.embed(r), n.name AS namespace FROM repositories r JOIN namespaces n ON n.id = r.namespace_id
 WHERE r.kind = @kind AND r.deleted_at IS NULL;
 
--- name: SetBlock :exec
-INSERT INTO blocks (repository_id, package, versions, reason) VALUES (@repository_id, @package, @versions, @reason)
-ON CONFLICT (repository_id, package, versions) DO UPDATE SET reason = excluded.reason;
-
--- name: DeleteBlock :one
-DELETE FROM blocks WHERE repository_id = @repository_id AND package = @package AND versions = @versions RETURNING reason;
-
--- name: ListBlocks :many
-SELECT package, versions, reason FROM blocks WHERE repository_id = @repository_id ORDER BY package, versions;
-
 -- name: HoldName :exec
 INSERT INTO held_names (repository_id, name) VALUES (@repository_id, lower((sqlc.arg(name)::text) COLLATE "C")) ON CONFLICT DO NOTHING;
 

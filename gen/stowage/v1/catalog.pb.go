@@ -100,7 +100,11 @@ type Package struct {
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	// Ordered by key.
-	Properties    []*Property `protobuf:"bytes,6,rep,name=properties,proto3" json:"properties,omitempty"`
+	Properties []*Property `protobuf:"bytes,6,rep,name=properties,proto3" json:"properties,omitempty"`
+	// Changes whenever the package's blocks do, which leaves `revision` as it is.
+	PolicyRevision string `protobuf:"bytes,7,opt,name=policy_revision,json=policyRevision,proto3" json:"policy_revision,omitempty"`
+	// A sentence for each block that hides a stored version.
+	Notices       []string `protobuf:"bytes,8,rep,name=notices,proto3" json:"notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,6 +177,20 @@ func (x *Package) GetUpdateTime() *timestamppb.Timestamp {
 func (x *Package) GetProperties() []*Property {
 	if x != nil {
 		return x.Properties
+	}
+	return nil
+}
+
+func (x *Package) GetPolicyRevision() string {
+	if x != nil {
+		return x.PolicyRevision
+	}
+	return ""
+}
+
+func (x *Package) GetNotices() []string {
+	if x != nil {
+		return x.Notices
 	}
 	return nil
 }
@@ -3318,7 +3336,7 @@ var File_stowage_v1_catalog_proto protoreflect.FileDescriptor
 const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"\n" +
 	"\x18stowage/v1/catalog.proto\x12\n" +
-	"stowage.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1astowage/v1/checksums.proto\"\xf9\x01\n" +
+	"stowage.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1astowage/v1/checksums.proto\"\xbc\x02\n" +
 	"\aPackage\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x03R\x02id\x12\x1a\n" +
@@ -3329,7 +3347,9 @@ const file_stowage_v1_catalog_proto_rawDesc = "" +
 	"updateTime\x124\n" +
 	"\n" +
 	"properties\x18\x06 \x03(\v2\x14.stowage.v1.PropertyR\n" +
-	"properties\"2\n" +
+	"properties\x12'\n" +
+	"\x0fpolicy_revision\x18\a \x01(\tR\x0epolicyRevision\x12\x18\n" +
+	"\anotices\x18\b \x03(\tR\anotices\"2\n" +
 	"\bProperty\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\xe3\x03\n" +

@@ -87,6 +87,10 @@ const (
 	ErrorReason_ERROR_REASON_UPSTREAM_INVALID ErrorReason = 26
 	// failed_precondition: the request's Condition does not hold.
 	ErrorReason_ERROR_REASON_CONDITION_FAILED ErrorReason = 27
+	// permission_denied: a block covers it. The message has the block's scope and reason.
+	ErrorReason_ERROR_REASON_BLOCKED ErrorReason = 28
+	// permission_denied: an upstream has had it for less than the repository's `min_age`.
+	ErrorReason_ERROR_REASON_TOO_YOUNG ErrorReason = 29
 )
 
 // Enum value maps for ErrorReason.
@@ -120,6 +124,8 @@ var (
 		25: "ERROR_REASON_NOT_HOSTED",
 		26: "ERROR_REASON_UPSTREAM_INVALID",
 		27: "ERROR_REASON_CONDITION_FAILED",
+		28: "ERROR_REASON_BLOCKED",
+		29: "ERROR_REASON_TOO_YOUNG",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":          0,
@@ -150,6 +156,8 @@ var (
 		"ERROR_REASON_NOT_HOSTED":           25,
 		"ERROR_REASON_UPSTREAM_INVALID":     26,
 		"ERROR_REASON_CONDITION_FAILED":     27,
+		"ERROR_REASON_BLOCKED":              28,
+		"ERROR_REASON_TOO_YOUNG":            29,
 	}
 )
 
@@ -276,7 +284,7 @@ const file_stowage_v1_errors_proto_rawDesc = "" +
 	"\x0fexpected_offset\x18\x03 \x01(\x03R\x0eexpectedOffset\x12I\n" +
 	"\x11admission_refusal\x18\x04 \x01(\x0e2\x1c.stowage.v1.AdmissionRefusalR\x10admissionRefusal\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x05 \x01(\tR\trequestId*\x9c\a\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId*\xd2\a\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x1d\n" +
@@ -306,7 +314,9 @@ const file_stowage_v1_errors_proto_rawDesc = "" +
 	"\x1bERROR_REASON_OBJECT_MISSING\x10\x18\x12\x1b\n" +
 	"\x17ERROR_REASON_NOT_HOSTED\x10\x19\x12!\n" +
 	"\x1dERROR_REASON_UPSTREAM_INVALID\x10\x1a\x12!\n" +
-	"\x1dERROR_REASON_CONDITION_FAILED\x10\x1bB>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
+	"\x1dERROR_REASON_CONDITION_FAILED\x10\x1b\x12\x18\n" +
+	"\x14ERROR_REASON_BLOCKED\x10\x1c\x12\x1a\n" +
+	"\x16ERROR_REASON_TOO_YOUNG\x10\x1dB>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
 
 var (
 	file_stowage_v1_errors_proto_rawDescOnce sync.Once

@@ -28,11 +28,12 @@ type Source struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
 	Kind       RepositoryKind         `protobuf:"varint,2,opt,name=kind,proto3,enum=stowage.v1.RepositoryKind" json:"kind,omitempty"`
-	// The rest is for a remote one. The URL has no trailing slash.
+	// This and `min_age` are for a remote one. The URL has no trailing slash, and only
+	// shims and admins get it.
 	UpstreamUrl string `protobuf:"bytes,3,opt,name=upstream_url,json=upstreamUrl,proto3" json:"upstream_url,omitempty"`
 	// Unset when the package is excepted from it.
 	MinAge *durationpb.Duration `protobuf:"bytes,4,opt,name=min_age,json=minAge,proto3" json:"min_age,omitempty"`
-	// Those that match the package.
+	// Those in force for the package, with the ones of earlier sources.
 	Blocks        []*Block `protobuf:"bytes,5,rep,name=blocks,proto3" json:"blocks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -103,16 +104,24 @@ func (x *Source) GetBlocks() []*Block {
 	return nil
 }
 
-// Block keeps something of an upstream from being served, cached or not.
+// Block keeps a package, or some of its versions, from being read or published.
 type Block struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A pattern as in RepositoryPolicy, which matches in any case.
+	// A pattern as in RepositoryPolicy, which matches in any case. In a request it may
+	// also be a package URL, or have its version attached as the format's users write it.
 	Package string `protobuf:"bytes,1,opt,name=package,proto3" json:"package,omitempty"`
-	// A range in the format's own notation, or empty for the whole package. One
-	// that a shim cannot read blocks the whole package.
+	// A range in the format's own notation, or empty for the whole package. In a request
+	// it may also be a list of versions, each of which gets a block.
 	Versions string `protobuf:"bytes,2,opt,name=versions,proto3" json:"versions,omitempty"`
 	// Shown to clients. At most 300 bytes.
-	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// "*", "NAMESPACE" or "NAMESPACE/REPOSITORY". Ignored in a request, as the rest is.
+	Scope  string `protobuf:"bytes,4,opt,name=scope,proto3" json:"scope,omitempty"`
+	Format Format `protobuf:"varint,5,opt,name=format,proto3,enum=stowage.v1.Format" json:"format,omitempty"`
+	// What is wrong with a block that release 0.1 stored unchecked.
+	Problem string `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
+	// The problem keeps it from ever matching.
+	NeverMatches  bool `protobuf:"varint,7,opt,name=never_matches,json=neverMatches,proto3" json:"never_matches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,6 +175,34 @@ func (x *Block) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Block) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *Block) GetFormat() Format {
+	if x != nil {
+		return x.Format
+	}
+	return Format_FORMAT_UNSPECIFIED
+}
+
+func (x *Block) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Block) GetNeverMatches() bool {
+	if x != nil {
+		return x.NeverMatches
+	}
+	return false
 }
 
 // Alias serves a repository under another host name, path prefix, or both.
@@ -534,6 +571,8 @@ type FetchRequest struct {
 	MetadataOnly bool `protobuf:"varint,10,opt,name=metadata_only,json=metadataOnly,proto3" json:"metadata_only,omitempty"`
 	// The bytes are for a client, and count as traffic.
 	CountsAsTraffic bool `protobuf:"varint,11,opt,name=counts_as_traffic,json=countsAsTraffic,proto3" json:"counts_as_traffic,omitempty"`
+	// The version or tag that a `document` is about, if it is about one, so that its blocks apply.
+	DocumentVersion string `protobuf:"bytes,12,opt,name=document_version,json=documentVersion,proto3" json:"document_version,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -656,6 +695,13 @@ func (x *FetchRequest) GetCountsAsTraffic() bool {
 		return x.CountsAsTraffic
 	}
 	return false
+}
+
+func (x *FetchRequest) GetDocumentVersion() string {
+	if x != nil {
+		return x.DocumentVersion
+	}
+	return ""
 }
 
 type isFetchRequest_Target interface {
@@ -1288,17 +1334,262 @@ func (x *GetUpstreamStatusResponse) GetBreakerState() BreakerState {
 	return BreakerState_BREAKER_STATE_UNSPECIFIED
 }
 
+type CheckVersionsRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Package    string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
+	// At most 100,000.
+	Candidates []*Candidate `protobuf:"bytes,3,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	// Leave `min_age` out, for an index that has no dates.
+	BlocksOnly    bool `protobuf:"varint,4,opt,name=blocks_only,json=blocksOnly,proto3" json:"blocks_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckVersionsRequest) Reset() {
+	*x = CheckVersionsRequest{}
+	mi := &file_stowage_v1_remote_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckVersionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckVersionsRequest) ProtoMessage() {}
+
+func (x *CheckVersionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_remote_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckVersionsRequest.ProtoReflect.Descriptor instead.
+func (*CheckVersionsRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *CheckVersionsRequest) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *CheckVersionsRequest) GetPackage() string {
+	if x != nil {
+		return x.Package
+	}
+	return ""
+}
+
+func (x *CheckVersionsRequest) GetCandidates() []*Candidate {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
+func (x *CheckVersionsRequest) GetBlocksOnly() bool {
+	if x != nil {
+		return x.BlocksOnly
+	}
+	return false
+}
+
+// Candidate is a version that need not be stored.
+type Candidate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A version, an image's tag, or empty for the package as a whole.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its date upstream. A `min_age` refuses a version that has none.
+	PublishTime   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=publish_time,json=publishTime,proto3" json:"publish_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Candidate) Reset() {
+	*x = Candidate{}
+	mi := &file_stowage_v1_remote_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Candidate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Candidate) ProtoMessage() {}
+
+func (x *Candidate) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_remote_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
+func (*Candidate) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Candidate) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Candidate) GetPublishTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PublishTime
+	}
+	return nil
+}
+
+type CheckVersionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order of the candidates.
+	Refusals      []*Refusal `protobuf:"bytes,1,rep,name=refusals,proto3" json:"refusals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckVersionsResponse) Reset() {
+	*x = CheckVersionsResponse{}
+	mi := &file_stowage_v1_remote_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckVersionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckVersionsResponse) ProtoMessage() {}
+
+func (x *CheckVersionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_remote_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckVersionsResponse.ProtoReflect.Descriptor instead.
+func (*CheckVersionsResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *CheckVersionsResponse) GetRefusals() []*Refusal {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+// Refusal is why a candidate is not served.
+type Refusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The candidate's place in the request, from zero.
+	Index int32 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	// ERROR_REASON_BLOCKED or ERROR_REASON_TOO_YOUNG.
+	Reason  ErrorReason `protobuf:"varint,2,opt,name=reason,proto3,enum=stowage.v1.ErrorReason" json:"reason,omitempty"`
+	Message string      `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// For a block, a sentence that names its whole range.
+	Notice        string `protobuf:"bytes,4,opt,name=notice,proto3" json:"notice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refusal) Reset() {
+	*x = Refusal{}
+	mi := &file_stowage_v1_remote_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusal) ProtoMessage() {}
+
+func (x *Refusal) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_remote_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
+func (*Refusal) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Refusal) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Refusal) GetReason() ErrorReason {
+	if x != nil {
+		return x.Reason
+	}
+	return ErrorReason_ERROR_REASON_UNSPECIFIED
+}
+
+func (x *Refusal) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Refusal) GetNotice() string {
+	if x != nil {
+		return x.Notice
+	}
+	return ""
+}
+
 type SetBlockRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repository    string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
-	Block         *Block                 `protobuf:"bytes,2,opt,name=block,proto3" json:"block,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The scope: "*", "NAMESPACE" or "NAMESPACE/REPOSITORY".
+	Repository string `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Block      *Block `protobuf:"bytes,2,opt,name=block,proto3" json:"block,omitempty"`
+	// Unset means the repository's, or in a wider scope each format that can read the block.
+	Format        Format `protobuf:"varint,3,opt,name=format,proto3,enum=stowage.v1.Format" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetBlockRequest) Reset() {
 	*x = SetBlockRequest{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[18]
+	mi := &file_stowage_v1_remote_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1601,7 @@ func (x *SetBlockRequest) String() string {
 func (*SetBlockRequest) ProtoMessage() {}
 
 func (x *SetBlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[18]
+	mi := &file_stowage_v1_remote_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1614,7 @@ func (x *SetBlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetBlockRequest.ProtoReflect.Descriptor instead.
 func (*SetBlockRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{18}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetBlockRequest) GetRepository() string {
@@ -1340,15 +1631,30 @@ func (x *SetBlockRequest) GetBlock() *Block {
 	return nil
 }
 
+func (x *SetBlockRequest) GetFormat() Format {
+	if x != nil {
+		return x.Format
+	}
+	return Format_FORMAT_UNSPECIFIED
+}
+
 type SetBlockResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As they are stored.
+	Blocks []*Block `protobuf:"bytes,1,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	// Up to 1,000 stored versions that they cover.
+	Matches []*BlockedVersion `protobuf:"bytes,2,rep,name=matches,proto3" json:"matches,omitempty"`
+	// There may be more than are listed.
+	MoreMatches bool `protobuf:"varint,3,opt,name=more_matches,json=moreMatches,proto3" json:"more_matches,omitempty"`
+	// A sentence for each format that could have such a package, and cannot read the versions.
+	Skipped       []string `protobuf:"bytes,4,rep,name=skipped,proto3" json:"skipped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetBlockResponse) Reset() {
 	*x = SetBlockResponse{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[19]
+	mi := &file_stowage_v1_remote_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1666,7 @@ func (x *SetBlockResponse) String() string {
 func (*SetBlockResponse) ProtoMessage() {}
 
 func (x *SetBlockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[19]
+	mi := &file_stowage_v1_remote_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,21 +1679,120 @@ func (x *SetBlockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetBlockResponse.ProtoReflect.Descriptor instead.
 func (*SetBlockResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{19}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{23}
 }
 
-type DeleteBlockRequest struct {
+func (x *SetBlockResponse) GetBlocks() []*Block {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+func (x *SetBlockResponse) GetMatches() []*BlockedVersion {
+	if x != nil {
+		return x.Matches
+	}
+	return nil
+}
+
+func (x *SetBlockResponse) GetMoreMatches() bool {
+	if x != nil {
+		return x.MoreMatches
+	}
+	return false
+}
+
+func (x *SetBlockResponse) GetSkipped() []string {
+	if x != nil {
+		return x.Skipped
+	}
+	return nil
+}
+
+// BlockedVersion is a stored version that a block covers.
+type BlockedVersion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Repository    string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
 	Package       string                 `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
-	Versions      string                 `protobuf:"bytes,3,opt,name=versions,proto3" json:"versions,omitempty"`
+	Version       string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	Tags          []string               `protobuf:"bytes,4,rep,name=tags,proto3" json:"tags,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockedVersion) Reset() {
+	*x = BlockedVersion{}
+	mi := &file_stowage_v1_remote_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockedVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockedVersion) ProtoMessage() {}
+
+func (x *BlockedVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_remote_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockedVersion.ProtoReflect.Descriptor instead.
+func (*BlockedVersion) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *BlockedVersion) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *BlockedVersion) GetPackage() string {
+	if x != nil {
+		return x.Package
+	}
+	return ""
+}
+
+func (x *BlockedVersion) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *BlockedVersion) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+type DeleteBlockRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The scope, as for SetBlock.
+	Repository    string `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Package       string `protobuf:"bytes,2,opt,name=package,proto3" json:"package,omitempty"`
+	Versions      string `protobuf:"bytes,3,opt,name=versions,proto3" json:"versions,omitempty"`
+	Format        Format `protobuf:"varint,4,opt,name=format,proto3,enum=stowage.v1.Format" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteBlockRequest) Reset() {
 	*x = DeleteBlockRequest{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[20]
+	mi := &file_stowage_v1_remote_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1399,7 +1804,7 @@ func (x *DeleteBlockRequest) String() string {
 func (*DeleteBlockRequest) ProtoMessage() {}
 
 func (x *DeleteBlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[20]
+	mi := &file_stowage_v1_remote_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1412,7 +1817,7 @@ func (x *DeleteBlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteBlockRequest.ProtoReflect.Descriptor instead.
 func (*DeleteBlockRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{20}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeleteBlockRequest) GetRepository() string {
@@ -1436,6 +1841,13 @@ func (x *DeleteBlockRequest) GetVersions() string {
 	return ""
 }
 
+func (x *DeleteBlockRequest) GetFormat() Format {
+	if x != nil {
+		return x.Format
+	}
+	return Format_FORMAT_UNSPECIFIED
+}
+
 type DeleteBlockResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1444,7 +1856,7 @@ type DeleteBlockResponse struct {
 
 func (x *DeleteBlockResponse) Reset() {
 	*x = DeleteBlockResponse{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[21]
+	mi := &file_stowage_v1_remote_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1868,7 @@ func (x *DeleteBlockResponse) String() string {
 func (*DeleteBlockResponse) ProtoMessage() {}
 
 func (x *DeleteBlockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[21]
+	mi := &file_stowage_v1_remote_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,19 +1881,20 @@ func (x *DeleteBlockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteBlockResponse.ProtoReflect.Descriptor instead.
 func (*DeleteBlockResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{21}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{26}
 }
 
 type ListBlocksRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repository    string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The scope, as for SetBlock.
+	Repository    string `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListBlocksRequest) Reset() {
 	*x = ListBlocksRequest{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[22]
+	mi := &file_stowage_v1_remote_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1906,7 @@ func (x *ListBlocksRequest) String() string {
 func (*ListBlocksRequest) ProtoMessage() {}
 
 func (x *ListBlocksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[22]
+	mi := &file_stowage_v1_remote_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1919,7 @@ func (x *ListBlocksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBlocksRequest.ProtoReflect.Descriptor instead.
 func (*ListBlocksRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{22}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListBlocksRequest) GetRepository() string {
@@ -1525,7 +1938,7 @@ type ListBlocksResponse struct {
 
 func (x *ListBlocksResponse) Reset() {
 	*x = ListBlocksResponse{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[23]
+	mi := &file_stowage_v1_remote_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1950,7 @@ func (x *ListBlocksResponse) String() string {
 func (*ListBlocksResponse) ProtoMessage() {}
 
 func (x *ListBlocksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[23]
+	mi := &file_stowage_v1_remote_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1963,7 @@ func (x *ListBlocksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBlocksResponse.ProtoReflect.Descriptor instead.
 func (*ListBlocksResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{23}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListBlocksResponse) GetBlocks() []*Block {
@@ -1570,7 +1983,7 @@ type ReleaseNameRequest struct {
 
 func (x *ReleaseNameRequest) Reset() {
 	*x = ReleaseNameRequest{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[24]
+	mi := &file_stowage_v1_remote_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1995,7 @@ func (x *ReleaseNameRequest) String() string {
 func (*ReleaseNameRequest) ProtoMessage() {}
 
 func (x *ReleaseNameRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[24]
+	mi := &file_stowage_v1_remote_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +2008,7 @@ func (x *ReleaseNameRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseNameRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseNameRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{24}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReleaseNameRequest) GetRepository() string {
@@ -1620,7 +2033,7 @@ type ReleaseNameResponse struct {
 
 func (x *ReleaseNameResponse) Reset() {
 	*x = ReleaseNameResponse{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[25]
+	mi := &file_stowage_v1_remote_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +2045,7 @@ func (x *ReleaseNameResponse) String() string {
 func (*ReleaseNameResponse) ProtoMessage() {}
 
 func (x *ReleaseNameResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[25]
+	mi := &file_stowage_v1_remote_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +2058,7 @@ func (x *ReleaseNameResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseNameResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseNameResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{25}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{30}
 }
 
 type SetAliasRequest struct {
@@ -1657,7 +2070,7 @@ type SetAliasRequest struct {
 
 func (x *SetAliasRequest) Reset() {
 	*x = SetAliasRequest{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[26]
+	mi := &file_stowage_v1_remote_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1669,7 +2082,7 @@ func (x *SetAliasRequest) String() string {
 func (*SetAliasRequest) ProtoMessage() {}
 
 func (x *SetAliasRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[26]
+	mi := &file_stowage_v1_remote_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1682,7 +2095,7 @@ func (x *SetAliasRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAliasRequest.ProtoReflect.Descriptor instead.
 func (*SetAliasRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{26}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SetAliasRequest) GetAlias() *Alias {
@@ -1700,7 +2113,7 @@ type SetAliasResponse struct {
 
 func (x *SetAliasResponse) Reset() {
 	*x = SetAliasResponse{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[27]
+	mi := &file_stowage_v1_remote_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1712,7 +2125,7 @@ func (x *SetAliasResponse) String() string {
 func (*SetAliasResponse) ProtoMessage() {}
 
 func (x *SetAliasResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[27]
+	mi := &file_stowage_v1_remote_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1725,7 +2138,7 @@ func (x *SetAliasResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAliasResponse.ProtoReflect.Descriptor instead.
 func (*SetAliasResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{27}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{32}
 }
 
 type DeleteAliasRequest struct {
@@ -1738,7 +2151,7 @@ type DeleteAliasRequest struct {
 
 func (x *DeleteAliasRequest) Reset() {
 	*x = DeleteAliasRequest{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[28]
+	mi := &file_stowage_v1_remote_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +2163,7 @@ func (x *DeleteAliasRequest) String() string {
 func (*DeleteAliasRequest) ProtoMessage() {}
 
 func (x *DeleteAliasRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[28]
+	mi := &file_stowage_v1_remote_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +2176,7 @@ func (x *DeleteAliasRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAliasRequest.ProtoReflect.Descriptor instead.
 func (*DeleteAliasRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{28}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DeleteAliasRequest) GetHost() string {
@@ -1788,7 +2201,7 @@ type DeleteAliasResponse struct {
 
 func (x *DeleteAliasResponse) Reset() {
 	*x = DeleteAliasResponse{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[29]
+	mi := &file_stowage_v1_remote_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1800,7 +2213,7 @@ func (x *DeleteAliasResponse) String() string {
 func (*DeleteAliasResponse) ProtoMessage() {}
 
 func (x *DeleteAliasResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[29]
+	mi := &file_stowage_v1_remote_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1813,7 +2226,7 @@ func (x *DeleteAliasResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAliasResponse.ProtoReflect.Descriptor instead.
 func (*DeleteAliasResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{29}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{34}
 }
 
 type ListAliasesRequest struct {
@@ -1824,7 +2237,7 @@ type ListAliasesRequest struct {
 
 func (x *ListAliasesRequest) Reset() {
 	*x = ListAliasesRequest{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[30]
+	mi := &file_stowage_v1_remote_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1836,7 +2249,7 @@ func (x *ListAliasesRequest) String() string {
 func (*ListAliasesRequest) ProtoMessage() {}
 
 func (x *ListAliasesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[30]
+	mi := &file_stowage_v1_remote_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1849,7 +2262,7 @@ func (x *ListAliasesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAliasesRequest.ProtoReflect.Descriptor instead.
 func (*ListAliasesRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{30}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{35}
 }
 
 type ListAliasesResponse struct {
@@ -1861,7 +2274,7 @@ type ListAliasesResponse struct {
 
 func (x *ListAliasesResponse) Reset() {
 	*x = ListAliasesResponse{}
-	mi := &file_stowage_v1_remote_proto_msgTypes[31]
+	mi := &file_stowage_v1_remote_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1873,7 +2286,7 @@ func (x *ListAliasesResponse) String() string {
 func (*ListAliasesResponse) ProtoMessage() {}
 
 func (x *ListAliasesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_remote_proto_msgTypes[31]
+	mi := &file_stowage_v1_remote_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1886,7 +2299,7 @@ func (x *ListAliasesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAliasesResponse.ProtoReflect.Descriptor instead.
 func (*ListAliasesResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{31}
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListAliasesResponse) GetAliases() []*Alias {
@@ -1901,7 +2314,7 @@ var File_stowage_v1_remote_proto protoreflect.FileDescriptor
 const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\n" +
 	"\x17stowage/v1/remote.proto\x12\n" +
-	"stowage.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1astowage/v1/admission.proto\x1a\x18stowage/v1/catalog.proto\x1a\x1astowage/v1/checksums.proto\x1a\x1bstowage/v1/repository.proto\"\xda\x01\n" +
+	"stowage.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1astowage/v1/admission.proto\x1a\x18stowage/v1/catalog.proto\x1a\x1astowage/v1/checksums.proto\x1a\x17stowage/v1/errors.proto\x1a\x1bstowage/v1/repository.proto\"\xda\x01\n" +
 	"\x06Source\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -1909,11 +2322,15 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1a.stowage.v1.RepositoryKindR\x04kind\x12!\n" +
 	"\fupstream_url\x18\x03 \x01(\tR\vupstreamUrl\x122\n" +
 	"\amin_age\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x06minAge\x12)\n" +
-	"\x06blocks\x18\x05 \x03(\v2\x11.stowage.v1.BlockR\x06blocks\"U\n" +
+	"\x06blocks\x18\x05 \x03(\v2\x11.stowage.v1.BlockR\x06blocks\"\xd6\x01\n" +
 	"\x05Block\x12\x18\n" +
 	"\apackage\x18\x01 \x01(\tR\apackage\x12\x1a\n" +
 	"\bversions\x18\x02 \x01(\tR\bversions\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x88\x01\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05scope\x18\x04 \x01(\tR\x05scope\x12*\n" +
+	"\x06format\x18\x05 \x01(\x0e2\x12.stowage.v1.FormatR\x06format\x12\x18\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem\x12#\n" +
+	"\rnever_matches\x18\a \x01(\bR\fneverMatches\"\x88\x01\n" +
 	"\x05Alias\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x1f\n" +
 	"\vpath_prefix\x18\x02 \x01(\tR\n" +
@@ -1946,7 +2363,7 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\x05names\x18\x02 \x03(\tR\x05names\"W\n" +
 	"\x13FilterNamesResponse\x12*\n" +
 	"\x06source\x18\x01 \x01(\v2\x12.stowage.v1.SourceR\x06source\x12\x14\n" +
-	"\x05names\x18\x02 \x03(\tR\x05names\"\xa2\x03\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\"\xcd\x03\n" +
 	"\fFetchRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -1961,7 +2378,8 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\tchecksums\x18\t \x03(\x0e2\x1d.stowage.v1.ChecksumAlgorithmR\tchecksums\x12#\n" +
 	"\rmetadata_only\x18\n" +
 	" \x01(\bR\fmetadataOnly\x12*\n" +
-	"\x11counts_as_traffic\x18\v \x01(\bR\x0fcountsAsTrafficB\b\n" +
+	"\x11counts_as_traffic\x18\v \x01(\bR\x0fcountsAsTraffic\x12)\n" +
+	"\x10document_version\x18\f \x01(\tR\x0fdocumentVersionB\b\n" +
 	"\x06target\"i\n" +
 	"\n" +
 	"CachedFile\x121\n" +
@@ -2013,19 +2431,52 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\n" +
 	"check_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tcheckTime\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x12=\n" +
-	"\rbreaker_state\x18\x04 \x01(\x0e2\x18.stowage.v1.BreakerStateR\fbreakerState\"Z\n" +
+	"\rbreaker_state\x18\x04 \x01(\x0e2\x18.stowage.v1.BreakerStateR\fbreakerState\"\xa8\x01\n" +
+	"\x14CheckVersionsRequest\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x18\n" +
+	"\apackage\x18\x02 \x01(\tR\apackage\x125\n" +
+	"\n" +
+	"candidates\x18\x03 \x03(\v2\x15.stowage.v1.CandidateR\n" +
+	"candidates\x12\x1f\n" +
+	"\vblocks_only\x18\x04 \x01(\bR\n" +
+	"blocksOnly\"^\n" +
+	"\tCandidate\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12=\n" +
+	"\fpublish_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vpublishTime\"H\n" +
+	"\x15CheckVersionsResponse\x12/\n" +
+	"\brefusals\x18\x01 \x03(\v2\x13.stowage.v1.RefusalR\brefusals\"\x82\x01\n" +
+	"\aRefusal\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x05R\x05index\x12/\n" +
+	"\x06reason\x18\x02 \x01(\x0e2\x17.stowage.v1.ErrorReasonR\x06reason\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x16\n" +
+	"\x06notice\x18\x04 \x01(\tR\x06notice\"\x86\x01\n" +
 	"\x0fSetBlockRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12'\n" +
-	"\x05block\x18\x02 \x01(\v2\x11.stowage.v1.BlockR\x05block\"\x12\n" +
-	"\x10SetBlockResponse\"j\n" +
+	"\x05block\x18\x02 \x01(\v2\x11.stowage.v1.BlockR\x05block\x12*\n" +
+	"\x06format\x18\x03 \x01(\x0e2\x12.stowage.v1.FormatR\x06format\"\xb0\x01\n" +
+	"\x10SetBlockResponse\x12)\n" +
+	"\x06blocks\x18\x01 \x03(\v2\x11.stowage.v1.BlockR\x06blocks\x124\n" +
+	"\amatches\x18\x02 \x03(\v2\x1a.stowage.v1.BlockedVersionR\amatches\x12!\n" +
+	"\fmore_matches\x18\x03 \x01(\bR\vmoreMatches\x12\x18\n" +
+	"\askipped\x18\x04 \x03(\tR\askipped\"x\n" +
+	"\x0eBlockedVersion\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x18\n" +
+	"\apackage\x18\x02 \x01(\tR\apackage\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12\x12\n" +
+	"\x04tags\x18\x04 \x03(\tR\x04tags\"\x96\x01\n" +
 	"\x12DeleteBlockRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12\x18\n" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12\x1a\n" +
-	"\bversions\x18\x03 \x01(\tR\bversions\"\x15\n" +
+	"\bversions\x18\x03 \x01(\tR\bversions\x12*\n" +
+	"\x06format\x18\x04 \x01(\x0e2\x12.stowage.v1.FormatR\x06format\"\x15\n" +
 	"\x13DeleteBlockResponse\"3\n" +
 	"\x11ListBlocksRequest\x12\x1e\n" +
 	"\n" +
@@ -2049,14 +2500,15 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\x13DeleteAliasResponse\"\x14\n" +
 	"\x12ListAliasesRequest\"B\n" +
 	"\x13ListAliasesResponse\x12+\n" +
-	"\aaliases\x18\x01 \x03(\v2\x11.stowage.v1.AliasR\aaliases2\xcd\b\n" +
+	"\aaliases\x18\x01 \x03(\v2\x11.stowage.v1.AliasR\aaliases2\xa8\t\n" +
 	"\rRemoteService\x12\\\n" +
 	"\x0eResolveSources\x12!.stowage.v1.ResolveSourcesRequest\x1a\".stowage.v1.ResolveSourcesResponse\"\x03\x90\x02\x01\x12S\n" +
 	"\vFilterNames\x12\x1e.stowage.v1.FilterNamesRequest\x1a\x1f.stowage.v1.FilterNamesResponse\"\x03\x90\x02\x01\x12C\n" +
 	"\x05Fetch\x12\x18.stowage.v1.FetchRequest\x1a\x19.stowage.v1.FetchResponse\"\x03\x90\x02\x020\x01\x12V\n" +
 	"\fCacheVersion\x12\x1f.stowage.v1.CacheVersionRequest\x1a .stowage.v1.CacheVersionResponse\"\x03\x90\x02\x02\x12G\n" +
 	"\aForward\x12\x1a.stowage.v1.ForwardRequest\x1a\x1b.stowage.v1.ForwardResponse\"\x03\x90\x02\x02\x12e\n" +
-	"\x11GetUpstreamStatus\x12$.stowage.v1.GetUpstreamStatusRequest\x1a%.stowage.v1.GetUpstreamStatusResponse\"\x03\x90\x02\x01\x12J\n" +
+	"\x11GetUpstreamStatus\x12$.stowage.v1.GetUpstreamStatusRequest\x1a%.stowage.v1.GetUpstreamStatusResponse\"\x03\x90\x02\x01\x12Y\n" +
+	"\rCheckVersions\x12 .stowage.v1.CheckVersionsRequest\x1a!.stowage.v1.CheckVersionsResponse\"\x03\x90\x02\x01\x12J\n" +
 	"\bSetBlock\x12\x1b.stowage.v1.SetBlockRequest\x1a\x1c.stowage.v1.SetBlockResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\vDeleteBlock\x12\x1e.stowage.v1.DeleteBlockRequest\x1a\x1f.stowage.v1.DeleteBlockResponse\"\x03\x90\x02\x02\x12P\n" +
 	"\n" +
@@ -2078,7 +2530,7 @@ func file_stowage_v1_remote_proto_rawDescGZIP() []byte {
 	return file_stowage_v1_remote_proto_rawDescData
 }
 
-var file_stowage_v1_remote_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_stowage_v1_remote_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_stowage_v1_remote_proto_goTypes = []any{
 	(*Source)(nil),                    // 0: stowage.v1.Source
 	(*Block)(nil),                     // 1: stowage.v1.Block
@@ -2098,86 +2550,103 @@ var file_stowage_v1_remote_proto_goTypes = []any{
 	(*ForwardResponse)(nil),           // 15: stowage.v1.ForwardResponse
 	(*GetUpstreamStatusRequest)(nil),  // 16: stowage.v1.GetUpstreamStatusRequest
 	(*GetUpstreamStatusResponse)(nil), // 17: stowage.v1.GetUpstreamStatusResponse
-	(*SetBlockRequest)(nil),           // 18: stowage.v1.SetBlockRequest
-	(*SetBlockResponse)(nil),          // 19: stowage.v1.SetBlockResponse
-	(*DeleteBlockRequest)(nil),        // 20: stowage.v1.DeleteBlockRequest
-	(*DeleteBlockResponse)(nil),       // 21: stowage.v1.DeleteBlockResponse
-	(*ListBlocksRequest)(nil),         // 22: stowage.v1.ListBlocksRequest
-	(*ListBlocksResponse)(nil),        // 23: stowage.v1.ListBlocksResponse
-	(*ReleaseNameRequest)(nil),        // 24: stowage.v1.ReleaseNameRequest
-	(*ReleaseNameResponse)(nil),       // 25: stowage.v1.ReleaseNameResponse
-	(*SetAliasRequest)(nil),           // 26: stowage.v1.SetAliasRequest
-	(*SetAliasResponse)(nil),          // 27: stowage.v1.SetAliasResponse
-	(*DeleteAliasRequest)(nil),        // 28: stowage.v1.DeleteAliasRequest
-	(*DeleteAliasResponse)(nil),       // 29: stowage.v1.DeleteAliasResponse
-	(*ListAliasesRequest)(nil),        // 30: stowage.v1.ListAliasesRequest
-	(*ListAliasesResponse)(nil),       // 31: stowage.v1.ListAliasesResponse
-	(RepositoryKind)(0),               // 32: stowage.v1.RepositoryKind
-	(*durationpb.Duration)(nil),       // 33: google.protobuf.Duration
-	(Format)(0),                       // 34: stowage.v1.Format
-	(*timestamppb.Timestamp)(nil),     // 35: google.protobuf.Timestamp
-	(ChecksumAlgorithm)(0),            // 36: stowage.v1.ChecksumAlgorithm
-	(*VersionSpec)(nil),               // 37: stowage.v1.VersionSpec
-	(*FileSpec)(nil),                  // 38: stowage.v1.FileSpec
-	(*Checksums)(nil),                 // 39: stowage.v1.Checksums
-	(*Publication)(nil),               // 40: stowage.v1.Publication
-	(BreakerState)(0),                 // 41: stowage.v1.BreakerState
+	(*CheckVersionsRequest)(nil),      // 18: stowage.v1.CheckVersionsRequest
+	(*Candidate)(nil),                 // 19: stowage.v1.Candidate
+	(*CheckVersionsResponse)(nil),     // 20: stowage.v1.CheckVersionsResponse
+	(*Refusal)(nil),                   // 21: stowage.v1.Refusal
+	(*SetBlockRequest)(nil),           // 22: stowage.v1.SetBlockRequest
+	(*SetBlockResponse)(nil),          // 23: stowage.v1.SetBlockResponse
+	(*BlockedVersion)(nil),            // 24: stowage.v1.BlockedVersion
+	(*DeleteBlockRequest)(nil),        // 25: stowage.v1.DeleteBlockRequest
+	(*DeleteBlockResponse)(nil),       // 26: stowage.v1.DeleteBlockResponse
+	(*ListBlocksRequest)(nil),         // 27: stowage.v1.ListBlocksRequest
+	(*ListBlocksResponse)(nil),        // 28: stowage.v1.ListBlocksResponse
+	(*ReleaseNameRequest)(nil),        // 29: stowage.v1.ReleaseNameRequest
+	(*ReleaseNameResponse)(nil),       // 30: stowage.v1.ReleaseNameResponse
+	(*SetAliasRequest)(nil),           // 31: stowage.v1.SetAliasRequest
+	(*SetAliasResponse)(nil),          // 32: stowage.v1.SetAliasResponse
+	(*DeleteAliasRequest)(nil),        // 33: stowage.v1.DeleteAliasRequest
+	(*DeleteAliasResponse)(nil),       // 34: stowage.v1.DeleteAliasResponse
+	(*ListAliasesRequest)(nil),        // 35: stowage.v1.ListAliasesRequest
+	(*ListAliasesResponse)(nil),       // 36: stowage.v1.ListAliasesResponse
+	(RepositoryKind)(0),               // 37: stowage.v1.RepositoryKind
+	(*durationpb.Duration)(nil),       // 38: google.protobuf.Duration
+	(Format)(0),                       // 39: stowage.v1.Format
+	(*timestamppb.Timestamp)(nil),     // 40: google.protobuf.Timestamp
+	(ChecksumAlgorithm)(0),            // 41: stowage.v1.ChecksumAlgorithm
+	(*VersionSpec)(nil),               // 42: stowage.v1.VersionSpec
+	(*FileSpec)(nil),                  // 43: stowage.v1.FileSpec
+	(*Checksums)(nil),                 // 44: stowage.v1.Checksums
+	(*Publication)(nil),               // 45: stowage.v1.Publication
+	(BreakerState)(0),                 // 46: stowage.v1.BreakerState
+	(ErrorReason)(0),                  // 47: stowage.v1.ErrorReason
 }
 var file_stowage_v1_remote_proto_depIdxs = []int32{
-	32, // 0: stowage.v1.Source.kind:type_name -> stowage.v1.RepositoryKind
-	33, // 1: stowage.v1.Source.min_age:type_name -> google.protobuf.Duration
+	37, // 0: stowage.v1.Source.kind:type_name -> stowage.v1.RepositoryKind
+	38, // 1: stowage.v1.Source.min_age:type_name -> google.protobuf.Duration
 	1,  // 2: stowage.v1.Source.blocks:type_name -> stowage.v1.Block
-	34, // 3: stowage.v1.Alias.format:type_name -> stowage.v1.Format
-	0,  // 4: stowage.v1.ResolveSourcesResponse.sources:type_name -> stowage.v1.Source
-	35, // 5: stowage.v1.ResolveSourcesResponse.now:type_name -> google.protobuf.Timestamp
-	0,  // 6: stowage.v1.FilterNamesResponse.source:type_name -> stowage.v1.Source
-	8,  // 7: stowage.v1.FetchRequest.file:type_name -> stowage.v1.CachedFile
-	9,  // 8: stowage.v1.FetchRequest.checks:type_name -> stowage.v1.BodyChecks
-	36, // 9: stowage.v1.FetchRequest.checksums:type_name -> stowage.v1.ChecksumAlgorithm
-	37, // 10: stowage.v1.CachedFile.version:type_name -> stowage.v1.VersionSpec
-	38, // 11: stowage.v1.CachedFile.file:type_name -> stowage.v1.FileSpec
-	39, // 12: stowage.v1.BodyChecks.expected:type_name -> stowage.v1.Checksums
-	11, // 13: stowage.v1.FetchResponse.file:type_name -> stowage.v1.FetchedFile
-	39, // 14: stowage.v1.FetchedFile.checksums:type_name -> stowage.v1.Checksums
-	35, // 15: stowage.v1.FetchedFile.modify_time:type_name -> google.protobuf.Timestamp
-	40, // 16: stowage.v1.CacheVersionRequest.publication:type_name -> stowage.v1.Publication
-	35, // 17: stowage.v1.GetUpstreamStatusResponse.check_time:type_name -> google.protobuf.Timestamp
-	41, // 18: stowage.v1.GetUpstreamStatusResponse.breaker_state:type_name -> stowage.v1.BreakerState
-	1,  // 19: stowage.v1.SetBlockRequest.block:type_name -> stowage.v1.Block
-	1,  // 20: stowage.v1.ListBlocksResponse.blocks:type_name -> stowage.v1.Block
-	2,  // 21: stowage.v1.SetAliasRequest.alias:type_name -> stowage.v1.Alias
-	2,  // 22: stowage.v1.ListAliasesResponse.aliases:type_name -> stowage.v1.Alias
-	3,  // 23: stowage.v1.RemoteService.ResolveSources:input_type -> stowage.v1.ResolveSourcesRequest
-	5,  // 24: stowage.v1.RemoteService.FilterNames:input_type -> stowage.v1.FilterNamesRequest
-	7,  // 25: stowage.v1.RemoteService.Fetch:input_type -> stowage.v1.FetchRequest
-	12, // 26: stowage.v1.RemoteService.CacheVersion:input_type -> stowage.v1.CacheVersionRequest
-	14, // 27: stowage.v1.RemoteService.Forward:input_type -> stowage.v1.ForwardRequest
-	16, // 28: stowage.v1.RemoteService.GetUpstreamStatus:input_type -> stowage.v1.GetUpstreamStatusRequest
-	18, // 29: stowage.v1.RemoteService.SetBlock:input_type -> stowage.v1.SetBlockRequest
-	20, // 30: stowage.v1.RemoteService.DeleteBlock:input_type -> stowage.v1.DeleteBlockRequest
-	22, // 31: stowage.v1.RemoteService.ListBlocks:input_type -> stowage.v1.ListBlocksRequest
-	24, // 32: stowage.v1.RemoteService.ReleaseName:input_type -> stowage.v1.ReleaseNameRequest
-	26, // 33: stowage.v1.RemoteService.SetAlias:input_type -> stowage.v1.SetAliasRequest
-	28, // 34: stowage.v1.RemoteService.DeleteAlias:input_type -> stowage.v1.DeleteAliasRequest
-	30, // 35: stowage.v1.RemoteService.ListAliases:input_type -> stowage.v1.ListAliasesRequest
-	4,  // 36: stowage.v1.RemoteService.ResolveSources:output_type -> stowage.v1.ResolveSourcesResponse
-	6,  // 37: stowage.v1.RemoteService.FilterNames:output_type -> stowage.v1.FilterNamesResponse
-	10, // 38: stowage.v1.RemoteService.Fetch:output_type -> stowage.v1.FetchResponse
-	13, // 39: stowage.v1.RemoteService.CacheVersion:output_type -> stowage.v1.CacheVersionResponse
-	15, // 40: stowage.v1.RemoteService.Forward:output_type -> stowage.v1.ForwardResponse
-	17, // 41: stowage.v1.RemoteService.GetUpstreamStatus:output_type -> stowage.v1.GetUpstreamStatusResponse
-	19, // 42: stowage.v1.RemoteService.SetBlock:output_type -> stowage.v1.SetBlockResponse
-	21, // 43: stowage.v1.RemoteService.DeleteBlock:output_type -> stowage.v1.DeleteBlockResponse
-	23, // 44: stowage.v1.RemoteService.ListBlocks:output_type -> stowage.v1.ListBlocksResponse
-	25, // 45: stowage.v1.RemoteService.ReleaseName:output_type -> stowage.v1.ReleaseNameResponse
-	27, // 46: stowage.v1.RemoteService.SetAlias:output_type -> stowage.v1.SetAliasResponse
-	29, // 47: stowage.v1.RemoteService.DeleteAlias:output_type -> stowage.v1.DeleteAliasResponse
-	31, // 48: stowage.v1.RemoteService.ListAliases:output_type -> stowage.v1.ListAliasesResponse
-	36, // [36:49] is the sub-list for method output_type
-	23, // [23:36] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	39, // 3: stowage.v1.Block.format:type_name -> stowage.v1.Format
+	39, // 4: stowage.v1.Alias.format:type_name -> stowage.v1.Format
+	0,  // 5: stowage.v1.ResolveSourcesResponse.sources:type_name -> stowage.v1.Source
+	40, // 6: stowage.v1.ResolveSourcesResponse.now:type_name -> google.protobuf.Timestamp
+	0,  // 7: stowage.v1.FilterNamesResponse.source:type_name -> stowage.v1.Source
+	8,  // 8: stowage.v1.FetchRequest.file:type_name -> stowage.v1.CachedFile
+	9,  // 9: stowage.v1.FetchRequest.checks:type_name -> stowage.v1.BodyChecks
+	41, // 10: stowage.v1.FetchRequest.checksums:type_name -> stowage.v1.ChecksumAlgorithm
+	42, // 11: stowage.v1.CachedFile.version:type_name -> stowage.v1.VersionSpec
+	43, // 12: stowage.v1.CachedFile.file:type_name -> stowage.v1.FileSpec
+	44, // 13: stowage.v1.BodyChecks.expected:type_name -> stowage.v1.Checksums
+	11, // 14: stowage.v1.FetchResponse.file:type_name -> stowage.v1.FetchedFile
+	44, // 15: stowage.v1.FetchedFile.checksums:type_name -> stowage.v1.Checksums
+	40, // 16: stowage.v1.FetchedFile.modify_time:type_name -> google.protobuf.Timestamp
+	45, // 17: stowage.v1.CacheVersionRequest.publication:type_name -> stowage.v1.Publication
+	40, // 18: stowage.v1.GetUpstreamStatusResponse.check_time:type_name -> google.protobuf.Timestamp
+	46, // 19: stowage.v1.GetUpstreamStatusResponse.breaker_state:type_name -> stowage.v1.BreakerState
+	19, // 20: stowage.v1.CheckVersionsRequest.candidates:type_name -> stowage.v1.Candidate
+	40, // 21: stowage.v1.Candidate.publish_time:type_name -> google.protobuf.Timestamp
+	21, // 22: stowage.v1.CheckVersionsResponse.refusals:type_name -> stowage.v1.Refusal
+	47, // 23: stowage.v1.Refusal.reason:type_name -> stowage.v1.ErrorReason
+	1,  // 24: stowage.v1.SetBlockRequest.block:type_name -> stowage.v1.Block
+	39, // 25: stowage.v1.SetBlockRequest.format:type_name -> stowage.v1.Format
+	1,  // 26: stowage.v1.SetBlockResponse.blocks:type_name -> stowage.v1.Block
+	24, // 27: stowage.v1.SetBlockResponse.matches:type_name -> stowage.v1.BlockedVersion
+	39, // 28: stowage.v1.DeleteBlockRequest.format:type_name -> stowage.v1.Format
+	1,  // 29: stowage.v1.ListBlocksResponse.blocks:type_name -> stowage.v1.Block
+	2,  // 30: stowage.v1.SetAliasRequest.alias:type_name -> stowage.v1.Alias
+	2,  // 31: stowage.v1.ListAliasesResponse.aliases:type_name -> stowage.v1.Alias
+	3,  // 32: stowage.v1.RemoteService.ResolveSources:input_type -> stowage.v1.ResolveSourcesRequest
+	5,  // 33: stowage.v1.RemoteService.FilterNames:input_type -> stowage.v1.FilterNamesRequest
+	7,  // 34: stowage.v1.RemoteService.Fetch:input_type -> stowage.v1.FetchRequest
+	12, // 35: stowage.v1.RemoteService.CacheVersion:input_type -> stowage.v1.CacheVersionRequest
+	14, // 36: stowage.v1.RemoteService.Forward:input_type -> stowage.v1.ForwardRequest
+	16, // 37: stowage.v1.RemoteService.GetUpstreamStatus:input_type -> stowage.v1.GetUpstreamStatusRequest
+	18, // 38: stowage.v1.RemoteService.CheckVersions:input_type -> stowage.v1.CheckVersionsRequest
+	22, // 39: stowage.v1.RemoteService.SetBlock:input_type -> stowage.v1.SetBlockRequest
+	25, // 40: stowage.v1.RemoteService.DeleteBlock:input_type -> stowage.v1.DeleteBlockRequest
+	27, // 41: stowage.v1.RemoteService.ListBlocks:input_type -> stowage.v1.ListBlocksRequest
+	29, // 42: stowage.v1.RemoteService.ReleaseName:input_type -> stowage.v1.ReleaseNameRequest
+	31, // 43: stowage.v1.RemoteService.SetAlias:input_type -> stowage.v1.SetAliasRequest
+	33, // 44: stowage.v1.RemoteService.DeleteAlias:input_type -> stowage.v1.DeleteAliasRequest
+	35, // 45: stowage.v1.RemoteService.ListAliases:input_type -> stowage.v1.ListAliasesRequest
+	4,  // 46: stowage.v1.RemoteService.ResolveSources:output_type -> stowage.v1.ResolveSourcesResponse
+	6,  // 47: stowage.v1.RemoteService.FilterNames:output_type -> stowage.v1.FilterNamesResponse
+	10, // 48: stowage.v1.RemoteService.Fetch:output_type -> stowage.v1.FetchResponse
+	13, // 49: stowage.v1.RemoteService.CacheVersion:output_type -> stowage.v1.CacheVersionResponse
+	15, // 50: stowage.v1.RemoteService.Forward:output_type -> stowage.v1.ForwardResponse
+	17, // 51: stowage.v1.RemoteService.GetUpstreamStatus:output_type -> stowage.v1.GetUpstreamStatusResponse
+	20, // 52: stowage.v1.RemoteService.CheckVersions:output_type -> stowage.v1.CheckVersionsResponse
+	23, // 53: stowage.v1.RemoteService.SetBlock:output_type -> stowage.v1.SetBlockResponse
+	26, // 54: stowage.v1.RemoteService.DeleteBlock:output_type -> stowage.v1.DeleteBlockResponse
+	28, // 55: stowage.v1.RemoteService.ListBlocks:output_type -> stowage.v1.ListBlocksResponse
+	30, // 56: stowage.v1.RemoteService.ReleaseName:output_type -> stowage.v1.ReleaseNameResponse
+	32, // 57: stowage.v1.RemoteService.SetAlias:output_type -> stowage.v1.SetAliasResponse
+	34, // 58: stowage.v1.RemoteService.DeleteAlias:output_type -> stowage.v1.DeleteAliasResponse
+	36, // 59: stowage.v1.RemoteService.ListAliases:output_type -> stowage.v1.ListAliasesResponse
+	46, // [46:60] is the sub-list for method output_type
+	32, // [32:46] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_stowage_v1_remote_proto_init() }
@@ -2188,6 +2657,7 @@ func file_stowage_v1_remote_proto_init() {
 	file_stowage_v1_admission_proto_init()
 	file_stowage_v1_catalog_proto_init()
 	file_stowage_v1_checksums_proto_init()
+	file_stowage_v1_errors_proto_init()
 	file_stowage_v1_repository_proto_init()
 	file_stowage_v1_remote_proto_msgTypes[7].OneofWrappers = []any{
 		(*FetchRequest_Document)(nil),
@@ -2201,7 +2671,7 @@ func file_stowage_v1_remote_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stowage_v1_remote_proto_rawDesc), len(file_stowage_v1_remote_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

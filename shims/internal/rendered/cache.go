@@ -39,7 +39,11 @@ type stamp struct {
 
 // StampOf tells a revision of a package from every other, for GetMerged.
 func StampOf(pkg *v1.Package) string {
-	return fmt.Sprint(pkg.GetId(), pkg.GetRevision(), pkg.GetUpdateTime().GetSeconds(), pkg.GetUpdateTime().GetNanos())
+	return fmt.Sprint(pkg.GetId(), stampOf(pkg))
+}
+
+func stampOf(pkg *v1.Package) stamp {
+	return stamp{pkg.GetRevision(), pkg.GetUpdateTime().GetSeconds(), int64(pkg.GetUpdateTime().GetNanos()), pkg.GetPolicyRevision()}
 }
 
 type entry[V any] struct {
@@ -60,8 +64,7 @@ func NewCache[V interface{ Weight() int }](maxBytes int64) *Cache[V] {
 // Get returns the rendering of the package's revision, or of a later one.
 // Concurrent misses share one render, which outlives the caller that began it.
 func (c *Cache[V]) Get(ctx context.Context, pkg *v1.Package, variant string, render func(context.Context) (V, error)) (V, error) {
-	wanted := stamp{revision: pkg.GetRevision(), seconds: pkg.GetUpdateTime().GetSeconds(), nanos: int64(pkg.GetUpdateTime().GetNanos())}
-	return c.get(ctx, key{pkg.GetId(), variant}, wanted, render)
+	return c.get(ctx, key{pkg.GetId(), variant}, stampOf(pkg), render)
 }
 
 // GetMerged is Get for what is made from upstreams or from several packages. The

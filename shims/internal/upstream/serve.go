@@ -23,10 +23,8 @@ type File struct {
 	Open *v1.OpenFileRequest
 	// Fetch says how to get it, and is called only when the cache lacks it.
 	Fetch func() (*v1.FetchRequest, error)
-	// Admit may be nil. It refuses the file by its date: the upstream's, or else
-	// when it was first cached, which for a new one is the time Now.
-	Admit func(date time.Time) error
-	Now   time.Time
+	// Now is the backend's time.
+	Now time.Time
 	// Describe sees only the size, media type, dates and any checksums of a file
 	// that is not cached yet.
 	Describe transfer.Describe
@@ -40,10 +38,7 @@ func isMiss(err error) bool {
 // they arrive. Like transfer.Serve, it returns an error only while nothing is sent.
 // A miss gets the whole file, whatever range or condition it has.
 func Serve(ctx context.Context, w http.ResponseWriter, r *http.Request, backend *client.Client, file File) error {
-	err := file.admitCached(ctx, backend)
-	if err == nil {
-		err = transfer.Serve(ctx, w, r, backend, file.Open, file.Describe)
-	}
+	err := transfer.Serve(ctx, w, r, backend, file.Open, file.Describe)
 	if !isMiss(err) {
 		return err
 	}
@@ -52,9 +47,6 @@ func Serve(ctx context.Context, w http.ResponseWriter, r *http.Request, backend 
 		return err
 	}
 	request.MetadataOnly, request.CountsAsTraffic = r.Method == http.MethodHead, true
-	if err := file.admitNew(ctx, backend, request); err != nil {
-		return err
-	}
 	body, err := Open(ctx, backend, request)
 	if err != nil {
 		return err
@@ -77,33 +69,6 @@ func Serve(ctx context.Context, w http.ResponseWriter, r *http.Request, backend 
 		send(w, body)
 	}
 	return err
-}
-
-func (f File) admitCached(ctx context.Context, backend *client.Client) error {
-	if f.Admit == nil {
-		return nil
-	}
-	opened, err := backend.Blobs.OpenFile(ctx, &v1.OpenFileRequest{Repository: f.Open.GetRepository(), File: f.Open.GetFile(), MetadataOnly: true})
-	if err != nil {
-		return err
-	}
-	return f.Admit(DateOf(opened.GetFile()))
-}
-
-// admitNew caches a file whose date only its response has before it judges it.
-func (f File) admitNew(ctx context.Context, backend *client.Client, request *v1.FetchRequest) error {
-	if f.Admit == nil {
-		return nil
-	}
-	date := request.GetFile().GetVersion().GetPublishTime()
-	if date == nil {
-		described, err := Describe(ctx, backend, request)
-		if err != nil {
-			return err
-		}
-		date = cmp.Or(described.GetModifyTime(), timestamppb.New(f.Now))
-	}
-	return f.Admit(date.AsTime())
 }
 
 // DateOf is a cached file's date upstream, or else when it was first cached.

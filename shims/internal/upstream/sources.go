@@ -8,13 +8,11 @@ package upstream
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net/http"
-	"time"
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/internal/wire"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -24,15 +22,16 @@ func IsNeeded(err error) bool { return client.HasReason(err, v1.ErrorReason_ERRO
 // Plan is who may serve one package to one caller.
 type Plan struct {
 	*v1.ResolveSourcesResponse
+	backend         *client.Client
 	repository, pkg string
 }
 
 // Resolve returns the plan, and the context of AsShim to follow it in. The other
 // names are as in ResolveSourcesRequest.
-func Resolve(ctx context.Context, config shims.Config, repository, pkg string, otherNames ...string) (context.Context, Plan, error) {
-	ctx = web.AsShim(ctx, config.ShimKey)
+func Resolve(ctx context.Context, config kit.Config, repository, pkg string, otherNames ...string) (context.Context, Plan, error) {
+	ctx = wire.WithVia(web.AsShim(ctx, config.ShimKey), repository)
 	resolved, err := config.Backend.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{Repository: repository, Package: pkg, OtherNames: otherNames})
-	return ctx, Plan{resolved, repository, pkg}, err
+	return ctx, Plan{resolved, config.Backend, repository, pkg}, err
 }
 
 // Write says what a request changes. The other names are as for Resolve.
@@ -43,7 +42,13 @@ type Write struct {
 
 // ForWriting returns the hosted repositories that take a write: at least one, and more
 // only for a write that has no version.
-func ForWriting(ctx context.Context, backend *client.Client, write Write) ([]string, error) {
+// Under the context that it returns, the blocks of the repository that was asked apply too.
+func ForWriting(ctx context.Context, backend *client.Client, write Write) (context.Context, []string, error) {
+	targets, err := writeTargets(ctx, backend, write)
+	return wire.WithVia(ctx, write.Repository), targets, err
+}
+
+func writeTargets(ctx context.Context, backend *client.Client, write Write) ([]string, error) {
 	resolved, err := backend.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{
 		Repository: write.Repository, Package: write.Package, Version: write.Version, OtherNames: write.OtherNames, ForWriting: true,
 	})
@@ -64,10 +69,7 @@ func IsRemote(source *v1.Source) bool {
 
 // IsOutage reports whether a source could not say if it has something.
 func IsOutage(err error) bool {
-	reason := client.ErrorInfo(err).GetReason()
-	if problem, ok := errors.AsType[*web.Problem](err); ok {
-		reason = problem.Reason
-	}
+	reason := web.ReasonOf(err)
 	return reason == v1.ErrorReason_ERROR_REASON_UNAVAILABLE || reason == v1.ErrorReason_ERROR_REASON_UPSTREAM_INVALID || reason == v1.ErrorReason_ERROR_REASON_BUSY
 }
 
@@ -108,26 +110,4 @@ func Invalid(source *v1.Source, format string, args ...any) *web.Problem {
 	problem := web.Invalid(v1.ErrorReason_ERROR_REASON_UPSTREAM_INVALID, format, args...)
 	problem.Message = "the upstream of " + source.GetRepository() + " " + problem.Message
 	return problem
-}
-
-// CheckBlocks refuses what a block of the whole package covers, or one whose range
-// inRange accepts. That must accept a range that it cannot read, and may be nil
-// to look only for a block of the whole package.
-func CheckBlocks(source *v1.Source, what string, inRange func(versions string) bool) error {
-	for _, block := range source.GetBlocks() {
-		if block.GetVersions() == "" || inRange != nil && inRange(block.GetVersions()) {
-			return web.Refuse(http.StatusForbidden, "%s is blocked in %s: %s", what, source.GetRepository(), block.GetReason())
-		}
-	}
-	return nil
-}
-
-// CheckAge refuses what the upstream has had for less than the minimum age.
-func (p Plan) CheckAge(source *v1.Source, what string, since time.Time) error {
-	clears := since.Add(source.GetMinAge().AsDuration())
-	if source.GetMinAge() == nil || !p.GetNow().AsTime().Before(clears) {
-		return nil
-	}
-	return web.Refuse(http.StatusForbidden, "%s is younger than the minimum age of %s, %s: it clears at %s",
-		what, source.GetRepository(), source.GetMinAge().AsDuration(), clears.UTC().Add(time.Second-1).Format(time.RFC3339))
 }

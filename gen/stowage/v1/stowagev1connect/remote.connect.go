@@ -38,6 +38,9 @@ const (
 	// RemoteServiceGetUpstreamStatusProcedure is the procedure name of the RemoteService's
 	// GetUpstreamStatus RPC.
 	RemoteServiceGetUpstreamStatusProcedure = "/stowage.v1.RemoteService/GetUpstreamStatus"
+	// RemoteServiceCheckVersionsProcedure is the procedure name of the RemoteService's CheckVersions
+	// RPC.
+	RemoteServiceCheckVersionsProcedure = "/stowage.v1.RemoteService/CheckVersions"
 	// RemoteServiceSetBlockProcedure is the procedure name of the RemoteService's SetBlock RPC.
 	RemoteServiceSetBlockProcedure = "/stowage.v1.RemoteService/SetBlock"
 	// RemoteServiceDeleteBlockProcedure is the procedure name of the RemoteService's DeleteBlock RPC.
@@ -103,6 +106,14 @@ var (
 			IdempotencyLevel: connect.IdempotencyNoSideEffects,
 		}
 	})
+	remoteServiceCheckVersionsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_stowage_v1_remote_proto.Services().ByName("RemoteService").Methods().ByName("CheckVersions"),
+			Procedure:        RemoteServiceCheckVersionsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 	remoteServiceSetBlockSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType:       connect.StreamTypeUnary,
@@ -164,8 +175,7 @@ var (
 // RemoteServiceClient is a client for the stowage.v1.RemoteService service.
 type RemoteServiceClient interface {
 	// Returns the repositories that may serve a package in this one's place, in
-	// order, and the one that takes its writes. Needs reader. For shims, if a
-	// remote repository is among them.
+	// order, and the one that takes its writes. Needs reader.
 	ResolveSources(context.Context, *v1.ResolveSourcesRequest) (*v1.ResolveSourcesResponse, error)
 	// Returns the first remote repository that the caller can read through this
 	// one, and those of some names that may be shown to its upstream. For shims.
@@ -181,11 +191,17 @@ type RemoteServiceClient interface {
 	Forward(context.Context, *v1.ForwardRequest) (*v1.ForwardResponse, error)
 	// Returns how a remote repository's upstream is doing. Needs a granted reader role.
 	GetUpstreamStatus(context.Context, *v1.GetUpstreamStatusRequest) (*v1.GetUpstreamStatusResponse, error)
-	// Adds a block to a remote repository, or changes its reason. Needs admin.
+	// Says which of some versions, such as those of an upstream's index, a repository
+	// would refuse. Needs reader.
+	CheckVersions(context.Context, *v1.CheckVersionsRequest) (*v1.CheckVersionsResponse, error)
+	// Adds a block, or changes its reason. It refuses one that can match nothing.
+	// Needs admin on the scope.
 	SetBlock(context.Context, *v1.SetBlockRequest) (*v1.SetBlockResponse, error)
-	// Removes the block with this package and these versions. Needs admin.
+	// Removes the blocks that SetBlock makes of this package and these versions.
+	// Needs admin on the scope.
 	DeleteBlock(context.Context, *v1.DeleteBlockRequest) (*v1.DeleteBlockResponse, error)
-	// Returns all blocks, of which there are at most 10,000. Needs a granted reader role.
+	// Returns the blocks of a scope, of those above it and of those within it.
+	// Needs a granted reader role on the scope.
 	ListBlocks(context.Context, *v1.ListBlocksRequest) (*v1.ListBlocksResponse, error)
 	// Lets upstreams serve a name that a hosted repository once had. It is refused
 	// while the name has a version outside the trash. Needs admin.
@@ -229,8 +245,7 @@ func (s RemoteServiceFetchClientStream) Close() error {
 // RemoteServiceHandler is an implementation of the stowage.v1.RemoteService service.
 type RemoteServiceHandler interface {
 	// Returns the repositories that may serve a package in this one's place, in
-	// order, and the one that takes its writes. Needs reader. For shims, if a
-	// remote repository is among them.
+	// order, and the one that takes its writes. Needs reader.
 	ResolveSources(context.Context, *v1.ResolveSourcesRequest) (*v1.ResolveSourcesResponse, error)
 	// Returns the first remote repository that the caller can read through this
 	// one, and those of some names that may be shown to its upstream. For shims.
@@ -246,11 +261,17 @@ type RemoteServiceHandler interface {
 	Forward(context.Context, *v1.ForwardRequest) (*v1.ForwardResponse, error)
 	// Returns how a remote repository's upstream is doing. Needs a granted reader role.
 	GetUpstreamStatus(context.Context, *v1.GetUpstreamStatusRequest) (*v1.GetUpstreamStatusResponse, error)
-	// Adds a block to a remote repository, or changes its reason. Needs admin.
+	// Says which of some versions, such as those of an upstream's index, a repository
+	// would refuse. Needs reader.
+	CheckVersions(context.Context, *v1.CheckVersionsRequest) (*v1.CheckVersionsResponse, error)
+	// Adds a block, or changes its reason. It refuses one that can match nothing.
+	// Needs admin on the scope.
 	SetBlock(context.Context, *v1.SetBlockRequest) (*v1.SetBlockResponse, error)
-	// Removes the block with this package and these versions. Needs admin.
+	// Removes the blocks that SetBlock makes of this package and these versions.
+	// Needs admin on the scope.
 	DeleteBlock(context.Context, *v1.DeleteBlockRequest) (*v1.DeleteBlockResponse, error)
-	// Returns all blocks, of which there are at most 10,000. Needs a granted reader role.
+	// Returns the blocks of a scope, of those above it and of those within it.
+	// Needs a granted reader role on the scope.
 	ListBlocks(context.Context, *v1.ListBlocksRequest) (*v1.ListBlocksResponse, error)
 	// Lets upstreams serve a name that a hosted repository once had. It is refused
 	// while the name has a version outside the trash. Needs admin.
@@ -276,6 +297,7 @@ func RegisterRemoteServiceHandler(server *connect.Server, svc RemoteServiceHandl
 		connect.Method{Spec: remoteServiceCacheVersionSpec(), Handler: adapter.cacheVersion},
 		connect.Method{Spec: remoteServiceForwardSpec(), Handler: adapter.forward},
 		connect.Method{Spec: remoteServiceGetUpstreamStatusSpec(), Handler: adapter.getUpstreamStatus},
+		connect.Method{Spec: remoteServiceCheckVersionsSpec(), Handler: adapter.checkVersions},
 		connect.Method{Spec: remoteServiceSetBlockSpec(), Handler: adapter.setBlock},
 		connect.Method{Spec: remoteServiceDeleteBlockSpec(), Handler: adapter.deleteBlock},
 		connect.Method{Spec: remoteServiceListBlocksSpec(), Handler: adapter.listBlocks},
@@ -326,6 +348,10 @@ func (UnimplementedRemoteServiceHandler) Forward(context.Context, *v1.ForwardReq
 
 func (UnimplementedRemoteServiceHandler) GetUpstreamStatus(context.Context, *v1.GetUpstreamStatusRequest) (*v1.GetUpstreamStatusResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.RemoteService.GetUpstreamStatus is not implemented")
+}
+
+func (UnimplementedRemoteServiceHandler) CheckVersions(context.Context, *v1.CheckVersionsRequest) (*v1.CheckVersionsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.RemoteService.CheckVersions is not implemented")
 }
 
 func (UnimplementedRemoteServiceHandler) SetBlock(context.Context, *v1.SetBlockRequest) (*v1.SetBlockResponse, error) {
@@ -403,6 +429,14 @@ func (c *remoteServiceClient) Forward(ctx context.Context, req *v1.ForwardReques
 func (c *remoteServiceClient) GetUpstreamStatus(ctx context.Context, req *v1.GetUpstreamStatusRequest) (*v1.GetUpstreamStatusResponse, error) {
 	var res v1.GetUpstreamStatusResponse
 	if err := c.client.CallUnary(ctx, remoteServiceGetUpstreamStatusSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *remoteServiceClient) CheckVersions(ctx context.Context, req *v1.CheckVersionsRequest) (*v1.CheckVersionsResponse, error) {
+	var res v1.CheckVersionsResponse
+	if err := c.client.CallUnary(ctx, remoteServiceCheckVersionsSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -528,6 +562,18 @@ func (h remoteServiceHandler) getUpstreamStatus(ctx context.Context, _ connect.S
 		return err
 	}
 	res, err := h.svc.GetUpstreamStatus(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h remoteServiceHandler) checkVersions(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CheckVersionsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CheckVersions(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -104,11 +104,11 @@ func canonicalWord(text string, beforeDigit bool) string {
 	return text
 }
 
-// sortKey orders as Maven's ComparableVersion does when compared byte by byte.
+// SortKey orders as Maven's ComparableVersion does when compared byte by byte.
 // Each token is preceded by the sign of all that is left, so that a version that
 // has ended sorts between its pre-releases and its successors. Maven's order has
 // cycles, such as 1-alpha-1 < 1 < 1.foo.1 < 1-alpha-1; there the sign decides.
-func sortKey(version string) []byte {
+func SortKey(version string) []byte {
 	const ended = 2
 	tokens := tokenize(version)
 	signs := make([]int, len(tokens)+1)
@@ -129,11 +129,11 @@ func sortKey(version string) []byte {
 	return append(key, ended<<4)
 }
 
-// sortVersions puts equal versions, such as 1.0 and 1.0.0, in the order of their text.
-func sortVersions(versions []string) {
+// SortVersions puts equal versions, such as 1.0 and 1.0.0, in the order of their text.
+func SortVersions(versions []string) {
 	keys := make(map[string][]byte, len(versions))
 	for _, version := range versions {
-		keys[version] = sortKey(version)
+		keys[version] = SortKey(version)
 	}
 	slices.SortFunc(versions, func(a, b string) int { return cmp.Or(bytes.Compare(keys[a], keys[b]), strings.Compare(a, b)) })
 }

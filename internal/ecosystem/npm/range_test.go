@@ -2,8 +2,6 @@ package npm
 
 import (
 	"testing"
-
-	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
 func TestRanges(t *testing.T) {
@@ -18,18 +16,18 @@ func TestRanges(t *testing.T) {
 		"*":              {"0.0.0-a": true, "9.0.0": true},
 		"1.0.0-beta.1":   {"1.0.0-beta.1": true, "1.0.0-beta.2": false, "1.0.0": false},
 	} {
-		if err := CheckRange(text); err != nil {
-			t.Error(err)
+		parsed, err := parseRange(text)
+		if err != nil || parsed.Empty {
+			t.Fatalf("%s: got %v, and empty is %t", text, err, parsed.Empty)
 		}
-		blocks := blockList{}.with(&v1.Source{Blocks: []*v1.Block{{Versions: text}}})
 		for version, want := range versions {
-			if got := blocks.check("p", version) != nil; got != want {
+			if got := parsed.Has(version); got != want {
 				t.Errorf("%s blocks %s: got %t", text, version, got)
 			}
 		}
 	}
 	for _, text := range []string{"latest", "1.0.0 ||", ">=", " "} {
-		if CheckRange(text) == nil {
+		if _, err := parseRange(text); err == nil {
 			t.Errorf("%q passed for a range", text)
 		}
 	}

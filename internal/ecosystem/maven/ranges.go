@@ -6,10 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-)
 
-// versionSet reports whether a version is among those that a block names.
-type versionSet func(version string) bool
+	"github.com/stowage-registry/stowage/internal/ecosystem"
+)
 
 var (
 	// versionText leaves out other notations' operators, which would silently match nothing.
@@ -19,21 +18,13 @@ var (
 	intervalText   = regexp.MustCompile(`^([\[(])([^\[\]()]*)([\])])\s*(?:,\s*([\[(].*))?$`)
 )
 
-// CheckRange returns an error unless a block's versions are empty, a version, a
-// pattern with *, or Maven ranges with commas between them.
-func CheckRange(text string) error {
-	_, err := parseRange(text)
-	return err
-}
-
-func parseRange(text string) (versionSet, error) {
+// parseRange reads a version, a pattern with *, or Maven ranges with commas between them.
+func parseRange(text string) (ecosystem.Range, error) {
 	trimmed := strings.TrimSpace(text)
 	switch {
-	case text == "":
-		return func(string) bool { return true }, nil
 	case versionText.MatchString(trimmed) && strings.Contains(trimmed, "*"):
 		pattern, err := regexp.Compile("(?i)^" + strings.ReplaceAll(regexp.QuoteMeta(trimmed), `\*`, ".*") + "$")
-		return pattern.MatchString, err
+		return ecosystem.Range{Has: pattern.MatchString}, err
 	case versionText.MatchString(trimmed) && !semverWildcard.MatchString(trimmed):
 		trimmed = "[" + trimmed + "]"
 	}
@@ -41,14 +32,14 @@ func parseRange(text string) (versionSet, error) {
 	for rest := trimmed; rest != "" || len(union) == 0; {
 		one, after, ok := cutInterval(rest)
 		if !ok {
-			return nil, fmt.Errorf("%q is not a Maven version, a pattern such as 2.14.*, or a range such as [2.0,2.17.1)", text)
+			return ecosystem.Range{}, fmt.Errorf("%q is not a Maven version, a pattern such as 2.14.*, or a range such as [2.0,2.17.1)", text)
 		}
 		union, rest = append(union, one), after
 	}
-	return func(version string) bool {
-		key := sortKey(version)
+	return ecosystem.Range{Has: func(version string) bool {
+		key := SortKey(version)
 		return slices.ContainsFunc(union, func(one interval) bool { return one.has(key) })
-	}, nil
+	}}, nil
 }
 
 // interval has sort keys as its bounds, and nil for an end with none.
@@ -80,7 +71,7 @@ func parseBound(text string) (key []byte, ok bool) {
 	if text = strings.TrimSpace(text); text == "" {
 		return nil, true
 	}
-	return sortKey(text), versionText.MatchString(text) && !strings.Contains(text, "*")
+	return SortKey(text), versionText.MatchString(text) && !strings.Contains(text, "*")
 }
 
 func (i interval) has(key []byte) bool {
@@ -90,4 +81,25 @@ func (i interval) has(key []byte) bool {
 func precedes(a, b []byte, orEqual bool) bool {
 	order := bytes.Compare(a, b)
 	return order < 0 || order == 0 && orEqual
+}
+
+var (
+	comparisons = regexp.MustCompile(`^(?:>(=?)\s*([^\s,<>=]+))?[\s,]*(?:<(=?)\s*([^\s,<>=]+))?$`)
+	wildcard    = regexp.MustCompile(`^([\d.]+\.)[xX+]$`)
+)
+
+// translate rewrites ">= 2.0, < 2.17.1" as "[2.0,2.17.1)", and npm's 2.x or Gradle's 2.+ as 2.*.
+func translate(text string) string {
+	parts := comparisons.FindStringSubmatch(text)
+	if parts == nil || parts[2]+parts[4] == "" {
+		return wildcard.ReplaceAllString(text, "${1}*")
+	}
+	opening, closing := "(", ")"
+	if parts[1] != "" {
+		opening = "["
+	}
+	if parts[3] != "" {
+		closing = "]"
+	}
+	return opening + parts[2] + "," + parts[4] + closing
 }

@@ -2,49 +2,11 @@ package maven_test
 
 import (
 	"net/http"
-	"strconv"
-	"strings"
 	"testing"
 
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/testenv"
-	"github.com/stowage-registry/stowage/shims/maven"
 )
-
-func TestRanges(t *testing.T) {
-	t.Parallel()
-	versions := []string{"1", "1.0", "1.9", "1.10", "2.0-rc1", "2.0-SNAPSHOT", "2.0", "2.1"}
-	for text, want := range map[string]string{
-		"":                     strings.Join(versions, " "),
-		"1.0":                  "1 1.0",
-		" [1.9] ":              "1.9",
-		"[1.9,2.0)":            "1.9 1.10 2.0-rc1 2.0-SNAPSHOT",
-		"(1.9, 2.0]":           "1.10 2.0-rc1 2.0-SNAPSHOT 2.0",
-		"(,1.0],[2.1,)":        "1 1.0 2.1",
-		"(,1.9) , (1.9,1.10]":  "1 1.0 1.10",
-		"1.*":                  "1.0 1.9 1.10",
-		"*-snapshot":           "2.0-SNAPSHOT",
-		"[2.0-RC1,2.0-cr1]":    "2.0-rc1",
-		"[1.0],[1.10],[2.0.0]": "1 1.0 1.10 2.0",
-	} {
-		testenv.Check(t, maven.CheckRange(text))
-		has := testenv.Must(maven.ParseRange(text))(t)
-		var got []string
-		for _, version := range versions {
-			if has(version) {
-				got = append(got, version)
-			}
-		}
-		testenv.Equal(t, "versions in "+strconv.Quote(text), strings.Join(got, " "), want)
-	}
-	for _, text := range []string{
-		" ", "[]", "[1.0", "1.0]", "(1.0)", "[1.0)", "[2,1]", "[1,1)", "[1,2,3]", "[1,2),", "[1,2)[3,4)", "[1.*,2)", "1,2", "1 - 2",
-		"<2.0", ">=1", "^1.0", "~1.0", "1.+", "1 || 2", "2.x", "1.2.X",
-	} {
-		if err := maven.CheckRange(text); err == nil || !strings.Contains(err.Error(), strconv.Quote(text)) {
-			t.Errorf("%q got the error %v", text, err)
-		}
-	}
-}
 
 func TestBlocks(t *testing.T) {
 	siteCases{
@@ -71,7 +33,7 @@ func TestBlocks(t *testing.T) {
 		},
 		"a whole package, or a range that cannot be read": func(s site) {
 			s.block("org.evil:*", "")
-			s.block("com.example:lib", "not a range")
+			s.own.StoreUncheckedBlock(s.t, s.cache.name, &v1.Block{Package: "com.example:lib", Versions: "not a range", Reason: blockReason})
 			for _, path := range []string{"org/evil/a/maven-metadata.xml", "org/evil/a/1/a-1.jar", libMetadata, lib("1.0", ".jar")} {
 				s.all.refuses(path, http.StatusForbidden, blockReason)
 			}

@@ -12,8 +12,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/stowage-registry/stowage/internal/ecosystem/maven"
 	"github.com/stowage-registry/stowage/internal/testenv"
-	"github.com/stowage-registry/stowage/shims/maven"
 )
 
 func compare(a, b string) int { return bytes.Compare(maven.SortKey(a), maven.SortKey(b)) }

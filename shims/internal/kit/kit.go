@@ -1,12 +1,14 @@
-// Package shims holds what every protocol shim is built from. A shim keeps no
+// Package kit holds what every protocol shim is built from. A shim keeps no
 // state and has no rights of its own: it turns a request into calls on the
 // backend, made with the caller's credential.
-package shims
+package kit
 
 import (
 	"log/slog"
+	"net/http"
 
 	"github.com/stowage-registry/stowage/client"
+	"github.com/stowage-registry/stowage/internal/ecosystem"
 )
 
 // Config is the same for all shims.
@@ -37,6 +39,12 @@ type Limits struct {
 	RenderCache int64
 }
 
-// ReasonHeader carries an error message that should be the reason phrase of an
-// HTTP/1.1 status line, for clients that show nothing else.
-const ReasonHeader = "Stowage-Error"
+// Format is all that the rest of the program knows of a package format.
+type Format struct {
+	*ecosystem.Ecosystem
+	// Prefix is the path that its shim serves below, with both slashes.
+	Prefix string
+	New    func(Config) http.Handler
+	// Aliasable may be nil. It says whether an alias of the whole Prefix takes a path.
+	Aliasable func(path string, byHost bool) bool
+}

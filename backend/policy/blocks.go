@@ -1,0 +1,244 @@
+package policy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/stowage-registry/stowage/backend/audit"
+	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/db"
+	"github.com/stowage-registry/stowage/backend/db/query"
+	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/names"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/ecosystem"
+)
+
+const (
+	// maxPerShard bounds the patterns of a scope, and its blocks of one name.
+	maxPerShard    = 10_000
+	maxReasonBytes = 300
+)
+
+// Target is a block as a person wrote it.
+type Target struct {
+	Scope names.Scope
+	// Format may be unspecified.
+	Format v1.Format
+	ecosystem.Selector
+}
+
+// scope is a Target's, found.
+type scope struct {
+	name                    names.Scope
+	namespace, repositoryID *uuid.UUID
+	// repository is nil for a wider scope.
+	repository *catalog.Repository
+	// ecosystems are those that the block may be about.
+	ecosystems []*ecosystem.Ecosystem
+}
+
+func (s *Service) findScope(ctx context.Context, name names.Scope, format v1.Format) (found scope, err error) {
+	extent, err := s.catalog.Extent(ctx, name)
+	if err != nil {
+		return found, err
+	}
+	found = scope{name: name, ecosystems: s.ecosystems}
+	if found.namespace, found.repositoryID = extent.Filters(); found.repositoryID != nil {
+		if found.repository, err = s.catalog.Repository(ctx, name); err != nil {
+			return found, err
+		}
+		if format = cmp.Or(format, found.repository.Format); format != found.repository.Format {
+			return found, fault.New(fault.InvalidArgument, "repository %s has another format", name)
+		}
+	}
+	if format == v1.Format_FORMAT_UNSPECIFIED {
+		return found, nil
+	}
+	if found.ecosystems = []*ecosystem.Ecosystem{s.ecosystemOf(format)}; found.ecosystems[0] == nil {
+		return found, fault.New(fault.InvalidArgument, "there is no format %v", format)
+	}
+	return found, nil
+}
+
+// read returns a row for each format that can read the selector, and why the others that could have the package cannot.
+func (s scope) read(given ecosystem.Selector) (rows []query.ScopedBlock, skipped []string, _ error) {
+	var problems []string
+	for _, rules := range s.ecosystems {
+		selectors, err := rules.Read(given)
+		if err != nil && len(s.ecosystems) == 1 {
+			return nil, nil, fault.New(fault.InvalidArgument, "%s", err)
+		}
+		if err != nil {
+			problems = append(problems, rules.Name()+": "+err.Error())
+			if _, nameErr := rules.ReadPackage(given); nameErr == nil {
+				skipped = append(skipped, fmt.Sprintf("Nothing is blocked for %s: %s", rules.Name(), err))
+			}
+		}
+		for _, one := range selectors {
+			rows = append(rows, query.ScopedBlock{
+				NamespaceID: s.namespace, RepositoryID: s.repositoryID, Scope: s.name.String(),
+				Format: int32(rules.Format), Package: one.Package, Versions: one.Versions, Shard: shardOf(one.Package),
+			})
+		}
+	}
+	if len(rows) == 0 {
+		return nil, nil, fault.New(fault.InvalidArgument, "no format can read this block. %s", strings.Join(problems, "; "))
+	}
+	return rows, skipped, nil
+}
+
+func (t Target) check() error {
+	return cmp.Or(names.CheckEntry("package", strings.TrimSpace(t.Package)), names.CheckText("the versions", t.Versions, names.MaxEntryBytes))
+}
+
+// SetBlock adds the blocks that a target stands for, or changes their reason.
+func (s *Service) SetBlock(ctx context.Context, target Target, reason string) (*v1.SetBlockResponse, error) {
+	if err := cmp.Or(target.check(), names.CheckText("the reason", reason, maxReasonBytes)); err != nil {
+		return nil, err
+	}
+	if strings.TrimSpace(reason) == "" {
+		return nil, fault.New(fault.InvalidArgument, "a block needs a reason, which clients are shown")
+	}
+	where, err := s.findScope(ctx, target.Scope, target.Format)
+	if err != nil {
+		return nil, err
+	}
+	rows, skipped, err := where.read(target.Selector)
+	if err != nil {
+		return nil, err
+	}
+	response := &v1.SetBlockResponse{Skipped: skipped}
+	for i := range rows {
+		// A package URL's escapes are decoded only now.
+		if err := (Target{Selector: ecosystem.Selector{Package: rows[i].Package, Versions: rows[i].Versions}}).check(); err != nil {
+			return nil, err
+		}
+		rows[i].Reason = reason
+		response.Blocks = append(response.Blocks, blockProto(rows[i]))
+	}
+	if err := s.db.Transact(ctx, func(tx *db.Tx) error { return s.store(ctx, tx, where, rows) }); err != nil {
+		return nil, err
+	}
+	return response, s.addMatches(ctx, where, rows, response)
+}
+
+func (s *Service) store(ctx context.Context, tx *db.Tx, where scope, rows []query.ScopedBlock) error {
+	for _, row := range rows {
+		err := tx.SetBlock(ctx, query.SetBlockParams{
+			NamespaceID: row.NamespaceID, RepositoryID: row.RepositoryID, Format: row.Format,
+			Package: row.Package, Versions: row.Versions, Reason: row.Reason, Shard: row.Shard,
+		})
+		if err != nil {
+			return err
+		}
+		count, err := tx.CountBlocksOfShard(ctx, query.CountBlocksOfShardParams{Shard: row.Shard, NamespaceID: row.NamespaceID, RepositoryID: row.RepositoryID})
+		if err != nil {
+			return err
+		}
+		if count > maxPerShard {
+			return fault.New(fault.LimitExceeded, "%s has reached the limit of %d blocks of patterns, or of one name", where.name, maxPerShard)
+		}
+		if err := s.audit(ctx, tx, audit.BlockSet, where, row, ": "+row.Reason); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Service) audit(ctx context.Context, tx *db.Tx, action audit.Action, where scope, row query.ScopedBlock, note string) error {
+	detail := row.Package + " " + row.Versions + note
+	if where.repository == nil {
+		detail = s.ecosystemOf(v1.Format(row.Format)).Name() + " " + detail
+	}
+	return audit.Record(ctx, tx, audit.Event{At: s.clock.Now(), Action: action, Scope: where.name, Detail: detail})
+}
+
+// DeleteBlock removes the blocks that are stored with exactly the target's text, as those
+// of release 0.1 may be, or else the ones that SetBlock makes of it.
+func (s *Service) DeleteBlock(ctx context.Context, target Target) error {
+	if err := target.check(); err != nil {
+		return err
+	}
+	where, err := s.findScope(ctx, target.Scope, target.Format)
+	if err != nil {
+		return err
+	}
+	read, _, _ := where.read(target.Selector) // What cannot be read may still be stored.
+	return s.db.Transact(ctx, func(tx *db.Tx) error {
+		removed := 0
+		for _, rules := range where.ecosystems {
+			exact := query.ScopedBlock{Format: int32(rules.Format), Package: target.Package, Versions: target.Versions}
+			count, err := s.remove(ctx, tx, where, []query.ScopedBlock{exact})
+			if err == nil && count == 0 {
+				count, err = s.remove(ctx, tx, where, slices.DeleteFunc(slices.Clone(read), func(row query.ScopedBlock) bool { return row.Format != exact.Format }))
+			}
+			if err != nil {
+				return err
+			}
+			removed += count
+		}
+		if removed == 0 {
+			return fault.New(fault.NotFound, "%s has no block of %s with the versions %q", target.Scope, target.Package, target.Versions)
+		}
+		return nil
+	})
+}
+
+func (s *Service) remove(ctx context.Context, tx *db.Tx, where scope, rows []query.ScopedBlock) (count int, _ error) {
+	for _, row := range rows {
+		removed, err := tx.RemoveBlock(ctx, query.RemoveBlockParams{
+			NamespaceID: where.namespace, RepositoryID: where.repositoryID, Format: row.Format,
+			Package: row.Package, Versions: row.Versions, Shard: shardOf(row.Package),
+		})
+		if err == nil && len(removed) > 0 {
+			err = s.audit(ctx, tx, audit.BlockDelete, where, row, "")
+		}
+		if err != nil {
+			return 0, err
+		}
+		count += len(removed)
+	}
+	return count, nil
+}
+
+// ListBlocks returns the blocks of a scope, of those above it and of those within it.
+func (s *Service) ListBlocks(ctx context.Context, name names.Scope) ([]*v1.Block, error) {
+	where, err := s.findScope(ctx, name, v1.Format_FORMAT_UNSPECIFIED)
+	if err != nil {
+		return nil, err
+	}
+	params := query.ListBlocksParams{NamespaceID: where.namespace, RepositoryID: where.repositoryID}
+	for _, rules := range where.ecosystems {
+		params.Formats = append(params.Formats, int32(rules.Format))
+	}
+	rows, err := s.db.Slow.ListBlocks(ctx, params)
+	blocks := make([]*v1.Block, len(rows))
+	for i, row := range rows {
+		blocks[i] = blockProto(row)
+		blocks[i].Problem, blocks[i].NeverMatches = problemOf(row, s.ecosystemOf(v1.Format(row.Format)))
+	}
+	return blocks, err
+}
+
+func problemOf(row query.ScopedBlock, rules *ecosystem.Ecosystem) (problem string, neverMatches bool) {
+	if rules.CheckName(row.Package) != nil {
+		return "never matches: no package can have this name", true
+	}
+	switch versions, err := rules.StoredRange(row.Versions); {
+	case err != nil:
+		return "blocks every version, since its range cannot be read", false
+	case versions.Empty:
+		return "never matches: no version can be in this range", true
+	}
+	return "", false
+}
+
+func blockProto(row query.ScopedBlock) *v1.Block {
+	return &v1.Block{Scope: row.Scope, Format: v1.Format(row.Format), Package: row.Package, Versions: row.Versions, Reason: row.Reason}
+}

@@ -1,0 +1,144 @@
+// Package policy decides whether a version may be read or published, from blocks and
+// minimum age. Every read and publish asks it, so that no format can forget to.
+package policy
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/changes"
+	"github.com/stowage-registry/stowage/backend/db"
+	"github.com/stowage-registry/stowage/backend/db/query"
+	"github.com/stowage-registry/stowage/backend/names"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/ecosystem"
+)
+
+const (
+	cacheBytes = 16 << 20
+	// rowBytes is roughly what a cached version weighs.
+	rowBytes = 256
+)
+
+// Service is safe for concurrent use.
+type Service struct {
+	db         *db.DB
+	feed       *changes.Feed
+	catalog    *catalog.Catalog
+	clock      clockwork.Clock
+	ecosystems []*ecosystem.Ecosystem
+
+	index   *index
+	judged  *changes.Cache[judgedKey, *judgedPackage]
+	holders *changes.Cache[holdersKey, []query.HoldersOfBlobRow]
+}
+
+// New returns a Service. There must be an ecosystem for each format.
+func New(database *db.DB, feed *changes.Feed, cat *catalog.Catalog, clock clockwork.Clock, ecosystems []*ecosystem.Ecosystem) *Service {
+	s := &Service{
+		db: database, feed: feed, catalog: cat, clock: clock, ecosystems: ecosystems,
+		judged: changes.NewCache[judgedKey](cacheBytes, func(p *judgedPackage) int { return rowBytes * (1 + len(p.versions)) }),
+		holders: changes.NewCache[holdersKey](cacheBytes, func(rows []query.HoldersOfBlobRow) int {
+			return rowBytes * (1 + len(rows))
+		}),
+	}
+	s.index = newIndex(database, feed, s.ecosystemOf)
+	return s
+}
+
+func (s *Service) ecosystemOf(format v1.Format) *ecosystem.Ecosystem {
+	for _, rules := range s.ecosystems {
+		if rules.Format == format {
+			return rules
+		}
+	}
+	return nil
+}
+
+// Subject is a package as one request reaches it.
+type Subject struct {
+	Repository *catalog.Repository
+	Package    string
+	// Via is the virtual repository that the request came through, or nil.
+	Via *catalog.Repository
+	// Sources returns the members of Via that may serve a package with these names, in order.
+	// None may serve what one before it blocks. It is nil for a publish.
+	Sources func(names []string) ([]*catalog.Repository, error)
+}
+
+// For returns what holds for a package. Unless that has blocks or a minimum age, it costs no query.
+func (s *Service) For(ctx context.Context, subject Subject) (*Verdicts, error) {
+	repo := subject.Repository
+	rules := s.ecosystemOf(repo.Format)
+	if rules == nil {
+		return nil, fmt.Errorf("the format of %s has no naming rules", repo.Name)
+	}
+	spellings := rules.Names(subject.Package)
+	lookup, err := s.index.lookUp(ctx, repo.Format, spellings)
+	if err != nil {
+		return nil, err
+	}
+	minAge := MinAge(repo, spellings)
+	if lookup.isEmpty() && minAge == 0 {
+		return nil, nil
+	}
+	earlier, err := earlierSources(subject, spellings, lookup)
+	if err != nil {
+		return nil, err
+	}
+	found := lookup.in(slices.Concat(earlier, []*catalog.Repository{repo, subject.Via})...)
+	if len(found) == 0 && minAge == 0 {
+		return nil, nil
+	}
+	v := &Verdicts{
+		service: s, rules: rules, repo: repo, pkg: subject.Package, minAge: minAge, now: s.clock.Now(),
+		revision: revisionOf(found), blocks: slices.DeleteFunc(found, func(b *block) bool { return b.Removed }),
+	}
+	return v, v.load(ctx, spellings, earlier)
+}
+
+// MinAge is zero unless the repository has one, and none of a package's names is excepted.
+func MinAge(repo *catalog.Repository, spellings []string) time.Duration {
+	if repo.Remote == nil {
+		return 0
+	}
+	settings := repo.Remote.Settings
+	if age := settings.GetMinAge().AsDuration(); age > 0 && !names.MatchAny(settings.GetMinAgeExceptions(), spellings) {
+		return age
+	}
+	return 0
+}
+
+// earlierSources asks for the sources, which costs a query, only if a member before this one has blocks.
+func earlierSources(subject Subject, spellings []string, lookup lookup) ([]*catalog.Repository, error) {
+	if subject.Via == nil || subject.Sources == nil {
+		return nil, nil
+	}
+	members := subject.Via.Virtual.Members
+	at := slices.IndexFunc(members, func(member catalog.Member) bool { return member.ID == subject.Repository.ID })
+	hasBlocks := func(member catalog.Member) bool { return len(lookup.in(member.Repository)) > 0 }
+	if at < 0 || !slices.ContainsFunc(members[:at], hasBlocks) {
+		return nil, nil
+	}
+	sources, err := subject.Sources(spellings)
+	at = slices.IndexFunc(sources, func(source *catalog.Repository) bool { return source.ID == subject.Repository.ID })
+	return sources[:max(at, 0)], err
+}
+
+func revisionOf(blocks []*block) string {
+	if len(blocks) == 0 {
+		return ""
+	}
+	hash := sha256.New()
+	for _, b := range blocks {
+		_, _ = fmt.Fprintf(hash, "%s %q %q %q %d\n", b.Scope, b.Package, b.Versions, b.Reason, b.Revision)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:12])
+}

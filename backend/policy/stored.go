@@ -1,0 +1,182 @@
+package policy
+
+import (
+	"context"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/checksum"
+	"github.com/stowage-registry/stowage/backend/db/query"
+	"github.com/stowage-registry/stowage/backend/fault"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+)
+
+type storedVersion = query.VersionsToJudgeRow
+
+// cover is the block that refuses a version.
+type cover struct {
+	*block
+	// name is the version or tag that the block has in its range.
+	name string
+	// inherited says that the version is refused only as a part of a blocked one.
+	inherited bool
+}
+
+// judgedPackage is a stored package under one set of blocks.
+type judgedPackage struct {
+	id int64
+	// versions are in ascending order.
+	versions []storedVersion
+	// byName also has aliases and, where versions are digests, tags.
+	byName  map[string]*storedVersion
+	covered map[*storedVersion]cover
+}
+
+type judgedKey struct {
+	repository    uuid.UUID
+	pkg, revision string
+}
+
+func (p *judgedPackage) coverOf(name string) (cover, bool) {
+	found, ok := p.covered[p.byName[name]]
+	return found, ok
+}
+
+// load judges what is stored, since a version can be blocked by a tag or a parent that a request does not name.
+func (v *Verdicts) load(ctx context.Context, spellings []string, earlier []*catalog.Repository) (err error) {
+	v.stored = &judgedPackage{}
+	if len(v.blocks) == 0 && (v.minAge == 0 || !v.rules.VersionsAreDigests) {
+		return nil
+	}
+	if v.stored, err = v.judgeStored(ctx, v.repo, v.pkg); err != nil || len(v.blocks) == 0 || !v.rules.VersionsAreDigests {
+		return err
+	}
+	for _, repo := range append(slices.Clip(earlier), v.repo) {
+		for _, name := range spellings {
+			if repo == v.repo && name == v.pkg {
+				continue
+			}
+			judged, err := v.judgeStored(ctx, repo, name)
+			if err != nil {
+				return err
+			}
+			v.elsewhere = append(v.elsewhere, judged)
+		}
+	}
+	return nil
+}
+
+func (v *Verdicts) judgeStored(ctx context.Context, repo *catalog.Repository, name string) (*judgedPackage, error) {
+	s := v.service
+	judged, err := s.judged.Get(judgedKey{repo.ID, name, v.revision}, s.feed.Package(repo.ID, name), func() (*judgedPackage, error) {
+		return s.judge(ctx, repo, name, v.blocks)
+	})
+	if fault.Is(err, fault.NotFound) || fault.Is(err, fault.InvalidName) {
+		return &judgedPackage{}, nil
+	}
+	return judged, err
+}
+
+func (s *Service) judge(ctx context.Context, repo *catalog.Repository, name string, blocks []*block) (*judgedPackage, error) {
+	pkg, err := s.catalog.Package(ctx, repo, name)
+	if err != nil {
+		return nil, err
+	}
+	judged := &judgedPackage{id: pkg.ID, byName: map[string]*storedVersion{}, covered: map[*storedVersion]cover{}}
+	judged.versions, err = s.db.Read.VersionsToJudge(ctx, query.VersionsToJudgeParams{
+		NamespaceID: repo.NamespaceID, PackageID: pkg.ID, Contains: int32(v1.LinkKind_LINK_KIND_CONTAINS),
+	})
+	byTags := s.ecosystemOf(repo.Format).VersionsAreDigests
+	for i := range judged.versions {
+		version := &judged.versions[i]
+		known := []string{version.Name}
+		if version.Alias != "" {
+			known = append(known, version.Alias)
+		}
+		if byTags && version.Live {
+			known = append(known, version.Tags...)
+		}
+		for _, name := range known {
+			judged.byName[name] = version
+		}
+		if byTags {
+			known = slices.Concat(known, version.Tags, version.DeletedTags)
+		}
+		if found, ok := firstCover(blocks, known...); ok {
+			judged.covered[version] = found
+		}
+	}
+	judged.coverChildren()
+	return judged, err
+}
+
+func firstCover(blocks []*block, versions ...string) (cover, bool) {
+	for _, b := range blocks {
+		if at := slices.IndexFunc(versions, b.covers); at >= 0 {
+			return cover{block: b, name: versions[at]}, true
+		}
+	}
+	return cover{}, false
+}
+
+// coverChildren passes a block down to a version's parts, except those that a live and unblocked one needs.
+func (p *judgedPackage) coverChildren() {
+	var blocked, served []*storedVersion
+	for i := range p.versions {
+		if _, ok := p.covered[&p.versions[i]]; ok {
+			blocked = append(blocked, &p.versions[i])
+		}
+	}
+	p.descend(blocked, func(parent, child *storedVersion) bool {
+		_, known := p.covered[child]
+		if !known {
+			p.covered[child] = cover{p.covered[parent].block, child.Name, true}
+		}
+		return !known
+	})
+	for i := range p.versions {
+		if _, ok := p.covered[&p.versions[i]]; !ok && p.versions[i].Live {
+			served = append(served, &p.versions[i])
+		}
+	}
+	p.descend(served, func(_, child *storedVersion) bool {
+		inherited := p.covered[child].inherited
+		if inherited {
+			delete(p.covered, child)
+		}
+		return inherited
+	})
+}
+
+// descend visits the children of the versions, and goes on below those for which visit returns true.
+func (p *judgedPackage) descend(queue []*storedVersion, visit func(parent, child *storedVersion) bool) {
+	for ; len(queue) > 0; queue = queue[1:] {
+		for _, name := range queue[0].Children {
+			// A cache may list a child that it has not fetched.
+			if p.byName[name] == nil {
+				p.byName[name] = &storedVersion{Name: name}
+			}
+			if child := p.byName[name]; visit(queue[0], child) {
+				queue = append(queue, child)
+			}
+		}
+	}
+}
+
+type holdersKey struct {
+	repository uuid.UUID
+	pkg        string
+	digest     checksum.Digest
+}
+
+func (v *Verdicts) holdersOf(ctx context.Context, digest checksum.Digest) ([]query.HoldersOfBlobRow, error) {
+	s := v.service
+	return s.holders.Get(holdersKey{v.repo.ID, v.pkg, digest}, s.feed.Package(v.repo.ID, v.pkg), func() ([]query.HoldersOfBlobRow, error) {
+		return s.db.Read.HoldersOfBlob(ctx, query.HoldersOfBlobParams{
+			NamespaceID: v.repo.NamespaceID, PackageID: v.stored.id, Digest: digest.String(), Expects: int32(v1.LinkKind_LINK_KIND_EXPECTS),
+			SHA256: digest.Sum(checksum.SHA256), SHA512: digest.Sum(checksum.SHA512),
+		})
+	})
+}

@@ -1,0 +1,125 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/stowage-registry/stowage/backend/auth"
+	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/policy"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/ecosystem"
+	"github.com/stowage-registry/stowage/internal/wire"
+)
+
+const maxCandidates = 100_000
+
+// via returns the virtual repository that the call names, if its caller can read that.
+// Naming one can only add blocks, so it needs no trust.
+func (c *call) via(ctx context.Context) (*catalog.Repository, error) {
+	header := c.info.RequestHeader().Get(wire.ViaHeader)
+	if header == "" {
+		return nil, nil
+	}
+	name, err := names.ParseRepository(header)
+	if err != nil {
+		return nil, err
+	}
+	via, err := c.catalog.Repository(ctx, name)
+	if fault.Is(err, fault.RepositoryNotFound) || err == nil && (via.Virtual == nil || !c.canRead(via)) {
+		return nil, nil
+	}
+	return via, err
+}
+
+func (c *call) includesBlocked() bool {
+	return c.info.RequestHeader().Get(wire.IncludeBlockedHeader) == "true" && c.principal.Has(auth.Admin, c.scope)
+}
+
+// readVerdicts returns what holds for reading a package of the call's repository.
+func (p Parts) readVerdicts(ctx context.Context, pkg string) (*policy.Verdicts, error) {
+	c := callOf(ctx)
+	if c.includesBlocked() {
+		return nil, nil
+	}
+	via, err := c.via(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.verdictsIn(ctx, c.repository, via, pkg)
+}
+
+func (p Parts) verdictsIn(ctx context.Context, repo, via *catalog.Repository, pkg string) (*policy.Verdicts, error) {
+	return p.Policy.For(ctx, policy.Subject{Repository: repo, Package: pkg, Via: via, Sources: func(spellings []string) ([]*catalog.Repository, error) {
+		route, err := p.Remotes.Route(ctx, via, spellings, callOf(ctx).canRead)
+		return route.Sources, err
+	}})
+}
+
+// servedPackage is readVerdicts for a call that a block of the whole package refuses.
+func (p Parts) servedPackage(ctx context.Context, pkg string) (*policy.Verdicts, error) {
+	verdicts, err := p.readVerdicts(ctx, pkg)
+	if err != nil {
+		return nil, err
+	}
+	return verdicts, verdicts.CheckName("")
+}
+
+// writeVerdicts is readVerdicts for a publish, which no role gets past.
+func (p Parts) writeVerdicts(ctx context.Context, pkg string) (*policy.Verdicts, error) {
+	c := callOf(ctx)
+	via, err := c.via(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.Policy.For(ctx, policy.Subject{Repository: c.repository, Package: pkg, Via: via})
+}
+
+func (s remoteService) CheckVersions(ctx context.Context, request *v1.CheckVersionsRequest) (*v1.CheckVersionsResponse, error) {
+	err := cmp.Or(names.CheckEntry("package", request.GetPackage()), names.CheckSize("the list of candidates", len(request.GetCandidates()), maxCandidates))
+	if err != nil {
+		return nil, err
+	}
+	verdicts, err := s.readVerdicts(ctx, request.GetPackage())
+	if err != nil {
+		return nil, err
+	}
+	response := &v1.CheckVersionsResponse{}
+	for i, candidate := range request.GetCandidates() {
+		var date time.Time
+		if candidate.GetPublishTime() != nil {
+			date = candidate.GetPublishTime().AsTime()
+		}
+		var verdict error
+		if request.GetBlocksOnly() {
+			verdict = verdicts.CheckBlocks(candidate.GetName())
+		} else {
+			verdict = verdicts.CheckVersion(candidate.GetName(), date)
+		}
+		if refusal, refused := errors.AsType[*policy.Refusal](verdict); refused {
+			response.Refusals = append(response.Refusals,
+				&v1.Refusal{Index: int32(i), Reason: refusal.Fault.Reason, Message: refusal.Fault.Message, Notice: refusal.Notice})
+		}
+	}
+	return response, nil
+}
+
+func (s remoteService) SetBlock(ctx context.Context, request *v1.SetBlockRequest) (*v1.SetBlockResponse, error) {
+	block := request.GetBlock()
+	selector := ecosystem.Selector{Package: block.GetPackage(), Versions: block.GetVersions()}
+	return s.Policy.SetBlock(ctx, policy.Target{Scope: callOf(ctx).scope, Format: request.GetFormat(), Selector: selector}, block.GetReason())
+}
+
+func (s remoteService) DeleteBlock(ctx context.Context, request *v1.DeleteBlockRequest) (*v1.DeleteBlockResponse, error) {
+	selector := ecosystem.Selector{Package: request.GetPackage(), Versions: request.GetVersions()}
+	return &v1.DeleteBlockResponse{}, s.Policy.DeleteBlock(ctx, policy.Target{Scope: callOf(ctx).scope, Format: request.GetFormat(), Selector: selector})
+}
+
+func (s remoteService) ListBlocks(ctx context.Context, _ *v1.ListBlocksRequest) (*v1.ListBlocksResponse, error) {
+	blocks, err := s.Policy.ListBlocks(ctx, callOf(ctx).scope)
+	return &v1.ListBlocksResponse{Blocks: blocks}, err
+}

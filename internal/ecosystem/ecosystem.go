@@ -1,0 +1,84 @@
+// Package ecosystem says how a package format names things. Each folder below it has one
+// format's rules as pure functions, which the wiring hands to the backend.
+package ecosystem
+
+import (
+	"strings"
+
+	"github.com/package-url/packageurl-go"
+
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+)
+
+// Ecosystem is the naming rules of one format.
+type Ecosystem struct {
+	Format v1.Format
+	// CheckName refuses a name, or a pattern with * and ?, that no package can have.
+	CheckName func(pattern string) error
+	// Split takes apart a package that may be written with its versions, as in NAME@VERSION.
+	// alone says that no versions were given beside it.
+	Split func(text string, alone bool) (Selector, error)
+	// PURLTypes are the types of package URL that FromPURL reads.
+	PURLTypes []string
+	FromPURL  func(packageurl.PackageURL) Selector
+	// ParseRange reads versions, which are not empty, in the notation that blocks are stored in.
+	ParseRange func(text string) (Range, error)
+	// Translate may be nil. It rewrites a range that advisories use into that notation.
+	Translate func(text string) string
+	// Separator is between a package and its version in messages.
+	Separator string
+	// OtherNames may be nil. It returns what else a package may be called.
+	OtherNames func(name string) []string
+	// VersionsAreDigests says that people name a version by its tags, so ranges apply to those too.
+	VersionsAreDigests bool
+}
+
+// Selector is a package, or a pattern of packages, with a range of versions or none.
+type Selector struct{ Package, Versions string }
+
+// Range is a set of versions.
+type Range struct {
+	// Has reports whether a version, which is not empty, is in the set.
+	Has func(version string) bool
+	// Whole stands for the package itself, and Empty says that no version can be in the set.
+	Whole, Empty bool
+}
+
+// WholePackage has every version.
+var WholePackage = Range{Has: func(string) bool { return true }, Whole: true}
+
+// Name is the format's name on the command line.
+func (e *Ecosystem) Name() string {
+	return strings.ToLower(strings.TrimPrefix(e.Format.String(), "FORMAT_"))
+}
+
+// Names returns a package's name with its others.
+func (e *Ecosystem) Names(name string) []string {
+	if e.OtherNames == nil {
+		return []string{name}
+	}
+	return append([]string{name}, e.OtherNames(name)...)
+}
+
+// Label names a version as the format's users do, or with none the package.
+func (e *Ecosystem) Label(pkg, version string) string {
+	switch {
+	case version == "":
+		return pkg
+	case e.VersionsAreDigests && strings.Contains(version, ":"):
+		return pkg + "@" + version
+	}
+	return pkg + e.Separator + version
+}
+
+// StoredRange reads the versions of a stored block. What cannot be read covers the whole package.
+func (e *Ecosystem) StoredRange(text string) (Range, error) {
+	if text == "" {
+		return WholePackage, nil
+	}
+	parsed, err := e.ParseRange(text)
+	if err != nil {
+		return WholePackage, err
+	}
+	return parsed, nil
+}
