@@ -76,7 +76,7 @@ func (d destination) clear() error {
 	for _, dir := range []string{d.outsideStore, string(d.data)} {
 		paths, err := d.contents(dir)
 		for _, path := range paths {
-			err = cmp.Or(err, os.RemoveAll(path))
+			err = errors.Join(err, os.RemoveAll(path))
 		}
 		if err != nil {
 			return fmt.Errorf("empty %s: %w", dir, err)

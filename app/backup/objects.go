@@ -138,7 +138,7 @@ func (c content) copyTo(ctx context.Context, path string, open func() (io.ReadCl
 	if hex.EncodeToString(hash.Sum(nil)) != c.SHA256 {
 		return sourceError{errAltered}
 	}
-	if err := cmp.Or(file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

@@ -2,10 +2,10 @@ package backup
 
 import (
 	"bufio"
-	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -37,7 +37,7 @@ func (s snapshot) writeLine(name, value string) (part, error) {
 func (s snapshot) writeCompressed(name string, fill func(io.Writer) error) (part, error) {
 	return s.write(name+".gz", func(to io.Writer) error {
 		compressor, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // Only a wrong level fails.
-		return cmp.Or(fill(compressor), compressor.Close())
+		return errors.Join(fill(compressor), compressor.Close())
 	})
 }
 
@@ -49,11 +49,17 @@ func (s snapshot) write(name string, fill func(io.Writer) error) (part, error) {
 	defer file.Close()
 	hash := sha256.New()
 	buffer := bufio.NewWriterSize(io.MultiWriter(file, hash), bufferSize)
-	if err := cmp.Or(fill(buffer), buffer.Flush(), file.Sync()); err != nil {
+	if err := fill(buffer); err != nil {
+		return part{}, err
+	}
+	if err := buffer.Flush(); err != nil {
+		return part{}, err
+	}
+	if err := file.Sync(); err != nil {
 		return part{}, err
 	}
 	size, err := file.Seek(0, io.SeekCurrent)
-	return part{Name: name, Size: size, SHA256: hex.EncodeToString(hash.Sum(nil))}, cmp.Or(err, file.Close())
+	return part{Name: name, Size: size, SHA256: hex.EncodeToString(hash.Sum(nil))}, errors.Join(err, file.Close())
 }
 
 func (s snapshot) check(p part) error {

@@ -1,8 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -98,5 +98,5 @@ func (a *app) showProfile(ctx context.Context, api *client.Client, args []string
 	}
 	encoder := yaml.NewEncoder(a.Stdout)
 	encoder.SetIndent(2)
-	return cmp.Or(encoder.Encode(file), encoder.Close())
+	return errors.Join(encoder.Encode(file), encoder.Close())
 }

@@ -116,7 +116,13 @@ func (s *Server) logPath() string { return s.Dir + ".log" }
 // initialize builds the cluster under another name, so that a crash leaves no half of one.
 func (s *Server) initialize(ctx context.Context) error {
 	staging := s.Dir + ".new"
-	if err := cmp.Or(os.RemoveAll(staging), os.Mkdir(staging, 0o700), s.launcher.adopt(staging)); err != nil {
+	if err := os.RemoveAll(staging); err != nil {
+		return fmt.Errorf("prepare the database's directory: %w", err)
+	}
+	if err := os.Mkdir(staging, 0o700); err != nil {
+		return fmt.Errorf("prepare the database's directory: %w", err)
+	}
+	if err := s.launcher.adopt(staging); err != nil {
 		return fmt.Errorf("prepare the database's directory: %w", err)
 	}
 	initdb, err := s.launcher.start(s.logPath(), "initdb",

@@ -167,7 +167,12 @@ func (s *Server) bootstrap(ctx context.Context) error {
 	dir := s.dataDir()
 	result, err := s.Backend.Bootstrap(ctx, backend.AdminToken{
 		Configured: s.config.AdminToken,
-		Save:       func(secret string) error { return cmp.Or(dir.Create(), datadir.WriteLine(dir.AdminToken(), secret)) },
+		Save: func(secret string) error {
+			if err := dir.Create(); err != nil {
+				return err
+			}
+			return datadir.WriteLine(dir.AdminToken(), secret)
+		},
 	})
 	if err != nil {
 		return err

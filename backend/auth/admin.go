@@ -2,7 +2,6 @@ package auth
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 
 	"github.com/stowage-registry/stowage/backend/audit"
@@ -38,7 +37,9 @@ func (d *Directory) ResetAdminToken(ctx context.Context, tx *db.Tx) (secret stri
 func (d *Directory) replaceAdminToken(ctx context.Context, tx *db.Tx, secret, description string) error {
 	revoked, err := tx.RevokeBootstrapTokens(ctx, d.clock.Now())
 	for _, id := range revoked {
-		err = cmp.Or(err, d.audit(ctx, tx, audit.TokenRevoke, names.Scope{}, adminPrincipal, id.String()))
+		if err == nil {
+			err = d.audit(ctx, tx, audit.TokenRevoke, names.Scope{}, adminPrincipal, id.String())
+		}
 	}
 	if err != nil {
 		return err

@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/google/uuid"
@@ -37,7 +36,10 @@ func (d *Directory) SetDisabled(ctx context.Context, principal string, disabled 
 		if disabled {
 			params.DisabledAt, action = new(d.clock.Now()), audit.PrincipalDisable
 		}
-		return cmp.Or(tx.SetPrincipalDisabled(ctx, params), d.audit(ctx, tx, action, names.Scope{}, principal, ""))
+		if err := tx.SetPrincipalDisabled(ctx, params); err != nil {
+			return err
+		}
+		return d.audit(ctx, tx, action, names.Scope{}, principal, "")
 	})
 }
 

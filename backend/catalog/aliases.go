@@ -82,8 +82,13 @@ func (c *Catalog) SetAlias(ctx context.Context, key AliasKey, repo *Repository) 
 			return err
 		}
 		all, err := tx.ListAliases(ctx)
-		return cmp.Or(err, names.CheckSize("the list of aliases", len(all), maxAliases),
-			c.audit(ctx, tx, audit.AliasSet, names.Scope{}, key.String()+" -> "+repo.Name.String()))
+		if err != nil {
+			return err
+		}
+		if err := names.CheckSize("the list of aliases", len(all), maxAliases); err != nil {
+			return err
+		}
+		return c.audit(ctx, tx, audit.AliasSet, names.Scope{}, key.String()+" -> "+repo.Name.String())
 	})
 }
 
@@ -97,7 +102,10 @@ func (c *Catalog) DeleteAlias(ctx context.Context, key AliasKey) error {
 		if db.NoRows(err) {
 			return fault.New(fault.NotFound, "there is no alias %s", key)
 		}
-		return cmp.Or(err, c.audit(ctx, tx, audit.AliasDelete, names.Scope{}, key.String()))
+		if err != nil {
+			return err
+		}
+		return c.audit(ctx, tx, audit.AliasDelete, names.Scope{}, key.String())
 	})
 }
 

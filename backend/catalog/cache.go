@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -55,7 +54,10 @@ func (ch *change) giveToExpecting(ctx context.Context, file resolvedFile) error 
 		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Kind: int32(linkExpects), Target: file.Name,
 	})
 	if err != nil || len(versions) == 0 {
-		return cmp.Or(err, ch.lease(ctx, files))
+		if err != nil {
+			return err
+		}
+		return ch.lease(ctx, files)
 	}
 	return ch.relink(ctx, referencesOf(files), func() error {
 		for _, version := range versions {
@@ -95,7 +97,9 @@ func (ch *change) dateFiles(ctx context.Context, files []resolvedFile) (err erro
 			params.CheckedAt = &ch.now
 		}
 		if file.IsDocument || file.ModifiedAt != nil {
-			err = cmp.Or(err, ch.tx.DateFile(ctx, params))
+			if err == nil {
+				err = ch.tx.DateFile(ctx, params)
+			}
 		}
 	}
 	return err

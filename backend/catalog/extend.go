@@ -72,7 +72,10 @@ func (ch *change) extendVersion(ctx context.Context, version query.GetVersionSta
 		if trashed {
 			action = audit.VersionPublish
 		}
-		if err := cmp.Or(err, ch.audit(ctx, action, describeFiles(spec.Name, changed))); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := ch.audit(ctx, action, describeFiles(spec.Name, changed)); err != nil {
 			return err
 		}
 	}

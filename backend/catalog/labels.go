@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -62,9 +61,10 @@ func (c *Catalog) SetLabels(ctx context.Context, name string, changes []Label) (
 		if namespace.Labels, err = mergeLabels(namespace.Labels, changes); err != nil {
 			return err
 		}
-		return cmp.Or(
-			tx.SetLabels(ctx, query.SetLabelsParams{ID: namespace.ID, Labels: namespace.Labels}),
-			c.audit(ctx, tx, audit.NamespaceLabels, names.Scope{Namespace: name}, strings.Join(namespace.Labels, ", ")))
+		if err := tx.SetLabels(ctx, query.SetLabelsParams{ID: namespace.ID, Labels: namespace.Labels}); err != nil {
+			return err
+		}
+		return c.audit(ctx, tx, audit.NamespaceLabels, names.Scope{Namespace: name}, strings.Join(namespace.Labels, ", "))
 	})
 	return namespace, err
 }

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -109,7 +108,10 @@ func (c *Catalog) DeleteBlob(ctx context.Context, repo *Repository, pkg string, 
 			return err
 		}
 		return ch.relink(ctx, []reference{{sha256: blob.SHA256}}, func() error {
-			if err := cmp.Or(ch.endLeases(ctx, []string{leaseName(blob.SHA256)}), ch.audit(ctx, audit.BlobDelete, digest.String())); err != nil {
+			if err := ch.endLeases(ctx, []string{leaseName(blob.SHA256)}); err != nil {
+				return err
+			}
+			if err := ch.audit(ctx, audit.BlobDelete, digest.String()); err != nil {
 				return err
 			}
 			return ch.tx.HideBlobInPackage(ctx, query.HideBlobInPackageParams{

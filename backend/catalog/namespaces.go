@@ -48,9 +48,10 @@ func (c *Catalog) CreateNamespaceIn(ctx context.Context, tx *db.Tx, spec Namespa
 	if err != nil {
 		return created, err
 	}
-	return created, cmp.Or(
-		accounting.CreateScope(ctx, tx, accounting.NamespaceScope(created.ID)),
-		c.audit(ctx, tx, audit.NamespaceCreate, names.Scope{Namespace: name}, describeQuota(quota)))
+	if err := accounting.CreateScope(ctx, tx, accounting.NamespaceScope(created.ID)); err != nil {
+		return created, err
+	}
+	return created, c.audit(ctx, tx, audit.NamespaceCreate, names.Scope{Namespace: name}, describeQuota(quota))
 }
 
 // Namespace finds a namespace by name.
@@ -77,7 +78,10 @@ func (c *Catalog) SetQuota(ctx context.Context, name string, quota *int64) (name
 			return namespaceError(err, name)
 		}
 		namespace, err = accounting.SetQuota(ctx, tx, namespace.ID, quota)
-		return cmp.Or(err, c.audit(ctx, tx, audit.NamespaceQuota, names.Scope{Namespace: name}, describeQuota(quota)))
+		if err != nil {
+			return err
+		}
+		return c.audit(ctx, tx, audit.NamespaceQuota, names.Scope{Namespace: name}, describeQuota(quota))
 	})
 	return namespace, err
 }
@@ -99,10 +103,13 @@ func (c *Catalog) DeleteNamespace(ctx context.Context, name string) error {
 			return fault.New(fault.InUse, "namespace %s still has files in the trash: empty that first", name)
 		}
 		now := c.clock.Now()
-		return cmp.Or(
-			accounting.EndScope(ctx, tx, accounting.NamespaceScope(namespace.ID), now),
-			tx.TrashNamespace(ctx, query.TrashNamespaceParams{ID: namespace.ID, Now: now}),
-			c.audit(ctx, tx, audit.NamespaceDelete, names.Scope{Namespace: name}, ""))
+		if err := accounting.EndScope(ctx, tx, accounting.NamespaceScope(namespace.ID), now); err != nil {
+			return err
+		}
+		if err := tx.TrashNamespace(ctx, query.TrashNamespaceParams{ID: namespace.ID, Now: now}); err != nil {
+			return err
+		}
+		return c.audit(ctx, tx, audit.NamespaceDelete, names.Scope{Namespace: name}, "")
 	})
 }
 

@@ -44,7 +44,10 @@ func (c *Catalog) Publish(ctx context.Context, repo *Repository, p Publication) 
 		} else {
 			created, err = ch.publish(ctx, p, files)
 		}
-		return cmp.Or(err, ch.dateFiles(ctx, files))
+		if err != nil {
+			return err
+		}
+		return ch.dateFiles(ctx, files)
 	})
 	if fault.Is(err, fault.VersionConflict) {
 		err = errors.Join(err, confirmResent(ctx, c.db.Write, repo, p.Package, p.Version.Name, p.fileNames()))

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +85,10 @@ func (c *Catalog) Purge(ctx context.Context, extent Extent, cutoff time.Time) (p
 func (c *Catalog) purgeRepository(ctx context.Context, repo *Repository, cutoff time.Time, total *Purged) error {
 	var packages []string
 	err := c.db.Transact(ctx, func(tx *db.Tx) (err error) {
-		if err := cmp.Or(tx.Own(ctx, db.LockRepository, repo.ID), tx.BeginRepositoryPurge(ctx, query.BeginRepositoryPurgeParams{ID: repo.ID, Cutoff: cutoff})); err != nil {
+		if err := tx.Own(ctx, db.LockRepository, repo.ID); err != nil {
+			return err
+		}
+		if err := tx.BeginRepositoryPurge(ctx, query.BeginRepositoryPurgeParams{ID: repo.ID, Cutoff: cutoff}); err != nil {
 			return err
 		}
 		packages, err = tx.PackagesOfPurgingRepository(ctx, query.PackagesOfPurgingRepositoryParams{
@@ -99,7 +101,10 @@ func (c *Catalog) purgeRepository(ctx context.Context, repo *Repository, cutoff 
 		if _, err := tx.FinishRepositoryPurge(ctx, query.FinishRepositoryPurgeParams{ID: repo.ID, Now: now}); err != nil {
 			return err
 		}
-		return cmp.Or(accounting.EndScope(ctx, tx, repo.UsageScope(), now), c.audit(ctx, tx, audit.RepositoryPurge, repo.Name, ""))
+		if err := accounting.EndScope(ctx, tx, repo.UsageScope(), now); err != nil {
+			return err
+		}
+		return c.audit(ctx, tx, audit.RepositoryPurge, repo.Name, "")
 	})
 	switch {
 	case db.NoRows(err):

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -163,7 +162,10 @@ func (ch *change) keepOneCopy(ctx context.Context, row query.UpsertBlobRow, blob
 			return nil
 		}
 		key, err := blobstore.KeyOf(blob.Object)
-		return cmp.Or(err, ch.tx.Enqueue(ctx, jobs.DeleteObject{Upload: uuid.UUID(key)}, time.Time{}))
+		if err != nil {
+			return err
+		}
+		return ch.tx.Enqueue(ctx, jobs.DeleteObject{Upload: uuid.UUID(key)}, time.Time{})
 	}
 	// Nobody has vouched for the old copy, so the one just verified takes its place.
 	err := ch.tx.ReplaceBlobObject(ctx, query.ReplaceBlobObjectParams{
@@ -174,9 +176,12 @@ func (ch *change) keepOneCopy(ctx context.Context, row query.UpsertBlobRow, blob
 	}
 	// A recent database backup may still name the old one.
 	key, err := blobstore.KeyOf(row.Object)
-	return cmp.Or(err, ch.tx.RetireObject(ctx, query.RetireObjectParams{
+	if err != nil {
+		return err
+	}
+	return ch.tx.RetireObject(ctx, query.RetireObjectParams{
 		UploadID: uuid.UUID(key), NamespaceID: ch.pkg.NamespaceID, Size: blob.Size, RetiredAt: ch.now,
-	}))
+	})
 }
 
 func (ch *change) presence(ctx context.Context, digests [][]byte) (map[string]query.BlobPresenceRow, error) {

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -113,7 +112,10 @@ func (r *Repository) saveSettings(ctx context.Context, tx *db.Tx) (err error) {
 	default:
 		return nil
 	}
-	return cmp.Or(err, tx.SetRepositorySettings(ctx, params))
+	if err != nil {
+		return err
+	}
+	return tx.SetRepositorySettings(ctx, params)
 }
 
 func repositoryOf(namespace string, row query.Repository) *Repository {
@@ -188,8 +190,13 @@ func (c *Catalog) CreateRepositoryIn(ctx context.Context, tx *db.Tx, spec Reposi
 	}
 	created := repositoryOf(namespace.Name, row)
 	created.Remote, created.Virtual = spec.Remote, spec.Virtual
-	return created, cmp.Or(created.saveSettings(ctx, tx), accounting.CreateScope(ctx, tx, created.UsageScope()),
-		c.audit(ctx, tx, audit.RepositoryCreate, spec.Name, created.settings()))
+	if err := created.saveSettings(ctx, tx); err != nil {
+		return created, err
+	}
+	if err := accounting.CreateScope(ctx, tx, created.UsageScope()); err != nil {
+		return created, err
+	}
+	return created, c.audit(ctx, tx, audit.RepositoryCreate, spec.Name, created.settings())
 }
 
 // Repository finds a repository by name.

@@ -43,9 +43,13 @@ func (c *Catalog) RestoreRepository(ctx context.Context, name, as names.Scope, d
 			return err
 		}
 		versions, err = tx.CountLiveVersionsOfRepository(ctx, query.CountLiveVersionsOfRepositoryParams{NamespaceID: namespace.ID, RepositoryID: scope.ID})
-		return cmp.Or(err,
-			c.audit(ctx, tx, audit.RepositoryRestore, as, fmt.Sprintf("deleted as %s, versions: %d", name, versions)),
-			accounting.Record(ctx, tx, scope, accounting.Movement{Repository: accounting.Storage{Versions: versions}}, c.clock.Now()))
+		if err != nil {
+			return err
+		}
+		if err := c.audit(ctx, tx, audit.RepositoryRestore, as, fmt.Sprintf("deleted as %s, versions: %d", name, versions)); err != nil {
+			return err
+		}
+		return accounting.Record(ctx, tx, scope, accounting.Movement{Repository: accounting.Storage{Versions: versions}}, c.clock.Now())
 	})
 	if err != nil {
 		return 0, err
@@ -128,9 +132,13 @@ func (ch *change) restore(ctx context.Context, wanted Restoration) (err error) {
 func (ch *change) restoreWhole(ctx context.Context) error {
 	ids, err := ch.tx.LiveVersionIDs(ctx, query.LiveVersionIDsParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID})
 	ch.moved.Repository.Versions += int64(len(ids))
-	return cmp.Or(err,
-		ch.tx.RestorePackage(ctx, query.RestorePackageParams{NamespaceID: ch.pkg.NamespaceID, ID: ch.pkg.ID}),
-		ch.audit(ctx, audit.PackageRestore, fmt.Sprint("versions: ", len(ids))))
+	if err != nil {
+		return err
+	}
+	if err := ch.tx.RestorePackage(ctx, query.RestorePackageParams{NamespaceID: ch.pkg.NamespaceID, ID: ch.pkg.ID}); err != nil {
+		return err
+	}
+	return ch.audit(ctx, audit.PackageRestore, fmt.Sprint("versions: ", len(ids)))
 }
 
 // restoreVersions pins the wanted ones, or retention could take them again at once.
@@ -161,13 +169,18 @@ func (ch *change) restoreVersions(ctx context.Context, wanted []string) error {
 		return nil
 	}
 	ch.moved.Repository.Versions += int64(len(restored))
-	return cmp.Or(
-		ch.tx.RestoreVersions(ctx, query.RestoreVersionsParams{
-			NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: slices.Collect(maps.Keys(restored)), Revision: ch.pkg.Revision,
-		}),
-		ch.ensureRequiredTag(ctx),
-		ch.tx.ReturnFallenTags(ctx, query.ReturnFallenTagsParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Now: ch.now}),
-		ch.audit(ctx, audit.VersionRestore, strings.Join(slices.Sorted(maps.Values(restored)), " ")))
+	if err := ch.tx.RestoreVersions(ctx, query.RestoreVersionsParams{
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: slices.Collect(maps.Keys(restored)), Revision: ch.pkg.Revision,
+	}); err != nil {
+		return err
+	}
+	if err := ch.ensureRequiredTag(ctx); err != nil {
+		return err
+	}
+	if err := ch.tx.ReturnFallenTags(ctx, query.ReturnFallenTagsParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Now: ch.now}); err != nil {
+		return err
+	}
+	return ch.audit(ctx, audit.VersionRestore, strings.Join(slices.Sorted(maps.Values(restored)), " "))
 }
 
 // findTrashed adds to seen, and returns the ids of, the wanted versions that are
@@ -211,5 +224,11 @@ func (ch *change) restoreBuild(ctx context.Context, version, build string) error
 	if err == nil && len(files) == 0 {
 		return fault.New(fault.NotFound, "%s %s has no build %s in the trash", ch.pkg.Name, version, build)
 	}
-	return cmp.Or(err, ch.markChanged(ctx, found[version].ID), ch.audit(ctx, audit.BuildRestore, version+"/"+build))
+	if err != nil {
+		return err
+	}
+	if err := ch.markChanged(ctx, found[version].ID); err != nil {
+		return err
+	}
+	return ch.audit(ctx, audit.BuildRestore, version+"/"+build)
 }

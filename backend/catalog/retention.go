@@ -81,7 +81,10 @@ func (c *Catalog) Retain(ctx context.Context, repo *Repository, pkg query.LivePa
 		if items, err = run.choose(ctx, ch.tx.Queries, ch.repo, pkg, ch.now); err != nil {
 			return err
 		}
-		return cmp.Or(ch.trashItems(ctx, items), run.record(ctx, ch.tx.Queries, pkg, items))
+		if err := ch.trashItems(ctx, items); err != nil {
+			return err
+		}
+		return run.record(ctx, ch.tx.Queries, pkg, items)
 	})
 	if fault.Is(err, fault.NotFound) {
 		return nil, nil
@@ -178,7 +181,13 @@ func (ch *change) trashItems(ctx context.Context, items []retention.Item) error 
 		described = append(described, item.Version.Name+"/"+item.Build)
 	}
 	if len(described) > 0 {
-		err := cmp.Or(ch.tx.TrashBuilds(ctx, builds), ch.markChanged(ctx, builds.VersionIDs...), ch.audit(ctx, audit.BuildDelete, strings.Join(described, " ")))
+		err := ch.tx.TrashBuilds(ctx, builds)
+		if err == nil {
+			err = ch.markChanged(ctx, builds.VersionIDs...)
+		}
+		if err == nil {
+			err = ch.audit(ctx, audit.BuildDelete, strings.Join(described, " "))
+		}
 		if err != nil {
 			return err
 		}

@@ -45,7 +45,10 @@ func (c *Catalog) DeleteTag(ctx context.Context, repo *Repository, pkg, tag stri
 		if tag == ch.repo.Policy.RequiredTag {
 			return fault.New(fault.PolicyViolation, "tag %s cannot be deleted: it is the required_tag in the policy of %s", tag, repo.Name)
 		}
-		if err := cmp.Or(ch.repo.checkTagMutable(tag), ch.audit(ctx, audit.TagDelete, tag)); err != nil {
+		if err := ch.repo.checkTagMutable(tag); err != nil {
+			return err
+		}
+		if err := ch.audit(ctx, audit.TagDelete, tag); err != nil {
 			return err
 		}
 		return ch.deleteTags(ctx, []string{tag})

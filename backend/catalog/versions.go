@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -82,12 +81,15 @@ func (ch *change) trashVersions(ctx context.Context, versions []string) (int64, 
 		return 0, err
 	}
 	ch.moved.Repository.Versions -= int64(len(ids))
-	return int64(len(ids)), cmp.Or(
-		ch.tx.TrashVersions(ctx, query.TrashVersionsParams{
-			NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: ids, Now: ch.now, Revision: ch.pkg.Revision,
-		}),
-		ch.ensureRequiredTag(ctx),
-		ch.audit(ctx, audit.VersionDelete, strings.Join(versions, " ")))
+	if err := ch.tx.TrashVersions(ctx, query.TrashVersionsParams{
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: ids, Now: ch.now, Revision: ch.pkg.Revision,
+	}); err != nil {
+		return int64(len(ids)), err
+	}
+	if err := ch.ensureRequiredTag(ctx); err != nil {
+		return int64(len(ids)), err
+	}
+	return int64(len(ids)), ch.audit(ctx, audit.VersionDelete, strings.Join(versions, " "))
 }
 
 func distinctIDs(found map[string]query.FindLiveVersionsRow) (ids []int64) {

@@ -223,6 +223,9 @@ func (c *Catalog) ReleaseName(ctx context.Context, repo *Repository, name string
 		if _, err = tx.ReleaseName(ctx, query.ReleaseNameParams{RepositoryID: repo.ID, Name: name}); db.NoRows(err) {
 			return fault.New(fault.NotFound, "%s does not hold the name %s", repo.Name, name)
 		}
-		return cmp.Or(err, c.audit(ctx, tx, audit.NameRelease, repo.Name, name))
+		if err != nil {
+			return err
+		}
+		return c.audit(ctx, tx, audit.NameRelease, repo.Name, name)
 	})
 }

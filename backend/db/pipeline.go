@@ -71,7 +71,8 @@ func (p *pipeline) commit(ctx context.Context) error {
 	if err == nil && tag.String() != "COMMIT" {
 		err = pgx.ErrTxCommitRollback
 	}
-	return cmp.Or(err, results.Close())
+	closeErr := results.Close()
+	return cmp.Or(err, closeErr)
 }
 
 // send returns results that are positioned at the given statement.

@@ -44,7 +44,10 @@ func (s admissionService) GetAdmissionStatus(context.Context, *v1.GetAdmissionSt
 }
 
 func (s admissionService) ListAdmissionEvidence(ctx context.Context, request *v1.ListAdmissionEvidenceRequest) (*v1.ListAdmissionEvidenceResponse, error) {
-	if err := cmp.Or(checkFilters(request.GetNamespace(), request.GetPrincipal()), s.AdmissionLog.Flush(ctx)); err != nil {
+	if err := checkFilters(request.GetNamespace(), request.GetPrincipal()); err != nil {
+		return nil, err
+	}
+	if err := s.AdmissionLog.Flush(ctx); err != nil {
 		return nil, err
 	}
 	page, next, err := paginateBack(request,

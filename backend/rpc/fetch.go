@@ -138,7 +138,10 @@ func (s remoteService) parseFetch(ctx context.Context, given *v1.FetchRequest) (
 	var sumsErr, algorithmsErr error
 	request.Checks.Expected, sumsErr = checksum.ParseSums(checks.GetExpected())
 	request.Checksums, algorithmsErr = checksum.ParseAlgorithms(given.GetChecksums())
-	if err := cmp.Or(err, sumsErr, algorithmsErr, s.parseTarget(ctx, given, request)); err != nil {
+	if err := cmp.Or(err, sumsErr, algorithmsErr); err != nil {
+		return nil, err
+	}
+	if err := s.parseTarget(ctx, given, request); err != nil {
 		return nil, err
 	}
 	return request, request.Publication.Check()

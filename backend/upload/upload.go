@@ -124,7 +124,10 @@ func (s *Service) remove(ctx context.Context, owner Owner, id uuid.UUID) error {
 		}
 		// The second pass is for a write that was still on its way to the store.
 		job := jobs.DeleteObject{Upload: id}
-		return cmp.Or(tx.Enqueue(ctx, job, time.Time{}), tx.Enqueue(ctx, job, s.clock.Now().Add(retryWindow)))
+		if err := tx.Enqueue(ctx, job, time.Time{}); err != nil {
+			return err
+		}
+		return tx.Enqueue(ctx, job, s.clock.Now().Add(retryWindow))
 	})
 }
 

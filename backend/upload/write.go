@@ -82,7 +82,8 @@ func (s *session) receive(ctx context.Context, reservation *admission.Reservatio
 		return s.write(ctx, chunk)
 	})
 	// A body that broke off has moved its bytes all the same.
-	if err := cmp.Or(err, reservation.Settle(ctx)); err != nil {
+	settleErr := reservation.Settle(ctx)
+	if err := cmp.Or(err, settleErr); err != nil {
 		return Status{}, err
 	}
 	if commit != nil {

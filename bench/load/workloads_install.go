@@ -3,10 +3,10 @@ package load
 import (
 	"archive/tar"
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -33,15 +33,22 @@ func npmCI(ctx context.Context, r *Registry, scale Scale) (Job, error) {
 	}
 	project := filepath.Join(scale.Dir, prefix)
 	_, address, _ := strings.Cut(r.URLs[NPM], ":")
-	err = cmp.Or(os.Mkdir(project, 0o700),
-		os.WriteFile(filepath.Join(project, "package.json"), fmt.Appendf(nil, `{"dependencies":{%s}}`, strings.Join(dependencies, ",")), 0o600),
-		os.WriteFile(filepath.Join(project, ".npmrc"), fmt.Appendf(nil, "registry=%s\n%s:_authToken=%s\n", r.URLs[NPM], address, r.Token), 0o600))
+	err = os.Mkdir(project, 0o700)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(project, "package.json"), fmt.Appendf(nil, `{"dependencies":{%s}}`, strings.Join(dependencies, ",")), 0o600)
+	}
+	if err == nil {
+		err = os.WriteFile(filepath.Join(project, ".npmrc"), fmt.Appendf(nil, "registry=%s\n%s:_authToken=%s\n", r.URLs[NPM], address, r.Token), 0o600)
+	}
 	if err != nil {
 		return Job{}, err
 	}
 	return Job{
 		Before: func(context.Context, int) error {
-			return cmp.Or(os.RemoveAll(filepath.Join(project, "home")), os.RemoveAll(filepath.Join(project, "node_modules")))
+			if err := os.RemoveAll(filepath.Join(project, "home")); err != nil {
+				return err
+			}
+			return os.RemoveAll(filepath.Join(project, "node_modules"))
 		},
 		Do: func(ctx context.Context, _ int) error {
 			if err := npm(ctx, project, "ci"); err != nil {
@@ -80,6 +87,6 @@ func pack(name string, noise []byte) (content, error) {
 			return content{}, err
 		}
 	}
-	err := cmp.Or(archive.Close(), zipper.Close())
+	err := errors.Join(archive.Close(), zipper.Close())
 	return literal(packed.Bytes()), err
 }

@@ -1,7 +1,6 @@
 package servers
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -49,7 +48,10 @@ log: {type: stdout, format: json, level: error}
 
 // nginx takes Maven's files through WebDAV.
 func (s *site) nginx(ctx context.Context) (*Server, error) {
-	if err := cmp.Or(os.Mkdir(s.path("files"), 0o777), os.Chmod(s.path("files"), 0o777)); err != nil {
+	if err := os.Mkdir(s.path("files"), 0o777); err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(s.path("files"), 0o777); err != nil {
 		return nil, err
 	}
 	server, err := s.peer(ctx, load.Maven, "/", `

@@ -1,7 +1,6 @@
 package records
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -114,7 +113,9 @@ func (p *Profiles) change(ctx context.Context, by, ticket string, edit func(*adm
 		ledger.Start(now)
 		result, err = edit(ledger, admission.Request{By: by, Ticket: ticket, At: now, NeedsApproval: p.needsApproval})
 		for _, entry := range ledger.Entries[stored:] {
-			err = cmp.Or(err, save(ctx, tx, entry, ledger.Profiles[entry.GetNewVersion()]))
+			if err == nil {
+				err = save(ctx, tx, entry, ledger.Profiles[entry.GetNewVersion()])
+			}
 		}
 		return err
 	})
@@ -157,13 +158,19 @@ func save(ctx context.Context, tx *db.Tx, entry *v1.ProfileActivation, profile *
 	if entry.GetProposed() {
 		event.Action = audit.ProfilePropose
 	}
-	return cmp.Or(err,
-		tx.SaveProfile(ctx, query.SaveProfileParams{Version: profile.Version(), Profile: encoded}),
-		tx.AppendActivation(ctx, query.AppendActivationParams{
-			Kind: int32(entry.GetKind()), OldVersion: entry.GetOldVersion(), NewVersion: entry.GetNewVersion(), Digest: entry.GetDigest(),
-			Author: entry.GetAuthor(), Approver: entry.GetApprover(), Ticket: entry.GetTicket(), Proposed: entry.GetProposed(), At: event.At,
-		}),
-		audit.Record(ctx, tx, event))
+	if err != nil {
+		return err
+	}
+	if err := tx.SaveProfile(ctx, query.SaveProfileParams{Version: profile.Version(), Profile: encoded}); err != nil {
+		return err
+	}
+	if err := tx.AppendActivation(ctx, query.AppendActivationParams{
+		Kind: int32(entry.GetKind()), OldVersion: entry.GetOldVersion(), NewVersion: entry.GetNewVersion(), Digest: entry.GetDigest(),
+		Author: entry.GetAuthor(), Approver: entry.GetApprover(), Ticket: entry.GetTicket(), Proposed: entry.GetProposed(), At: event.At,
+	}); err != nil {
+		return err
+	}
+	return audit.Record(ctx, tx, event)
 }
 
 // ActivationOf converts a row.

@@ -3,7 +3,6 @@
 package records
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -79,18 +78,25 @@ func (l *Log) Flush(ctx context.Context) error {
 
 	err := l.db.Transact(ctx, func(tx *db.Tx) (err error) {
 		for _, t := range transitions {
-			err = cmp.Or(err, tx.AppendBreakerTransition(ctx, query.AppendBreakerTransitionParams{
-				Provider: t.GetProvider(), Replica: l.replica, State: int32(t.GetState()), ProfileVersion: t.GetProfileVersion(), At: t.GetTime().AsTime(),
-			}))
+			if err == nil {
+				err = tx.AppendBreakerTransition(ctx, query.AppendBreakerTransitionParams{
+					Provider: t.GetProvider(), Replica: l.replica, State: int32(t.GetState()), ProfileVersion: t.GetProfileVersion(), At: t.GetTime().AsTime(),
+				})
+			}
 		}
 		for _, e := range evidence {
-			err = cmp.Or(err, tx.AppendEvidence(ctx, query.AppendEvidenceParams{
-				Refusal: int32(e.GetRefusal()), Source: int32(e.GetSource()), Namespace: e.GetNamespace(), Principal: e.GetPrincipal(),
-				QueueDelayNs: int64(e.GetQueueDelay().AsDuration()), ProfileVersion: e.GetProfileVersion(),
-				BreakerState: int32(e.GetBreakerState()), Replica: l.replica, At: e.GetTime().AsTime(),
-			}))
+			if err == nil {
+				err = tx.AppendEvidence(ctx, query.AppendEvidenceParams{
+					Refusal: int32(e.GetRefusal()), Source: int32(e.GetSource()), Namespace: e.GetNamespace(), Principal: e.GetPrincipal(),
+					QueueDelayNs: int64(e.GetQueueDelay().AsDuration()), ProfileVersion: e.GetProfileVersion(),
+					BreakerState: int32(e.GetBreakerState()), Replica: l.replica, At: e.GetTime().AsTime(),
+				})
+			}
 		}
-		return cmp.Or(err, tx.TrimEvidence(ctx, keptEvidence))
+		if err != nil {
+			return err
+		}
+		return tx.TrimEvidence(ctx, keptEvidence)
 	})
 	if err != nil {
 		l.mu.Lock()

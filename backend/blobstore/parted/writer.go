@@ -126,7 +126,10 @@ func (w *writer) gather() error {
 			return err
 		}
 		_, err = io.Copy(io.NewOffsetWriter(w.file.with(w.ctx), offset), body)
-		if err := cmp.Or(err, body.Close()); err != nil {
+		if closeErr := body.Close(); err == nil {
+			err = closeErr
+		}
+		if err != nil {
 			return err
 		}
 		offset += p.Size

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"hash"
 	"io"
 	"net/http"
@@ -61,7 +62,7 @@ func NewBuilder(lease *web.Lease) *Builder {
 
 // Finish ends the text. The Builder cannot be used again.
 func (b *Builder) Finish() (*Document, error) {
-	if err := cmp.Or(b.Flush(), b.compressor.Close()); err != nil {
+	if err := errors.Join(b.Flush(), b.compressor.Close()); err != nil {
 		return nil, err
 	}
 	b.compressor.Reset(nil)
