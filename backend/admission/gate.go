@@ -22,8 +22,6 @@ import (
 const (
 	// RebuildUnits is what a packument rebuild takes: one for each of its forms.
 	RebuildUnits = 2
-	// Rebuild is the source of the stream that lists a package's versions.
-	Rebuild = v1.AdmissionSource_ADMISSION_SOURCE_NPM_REBUILD
 
 	// StoreProvider is the pool of uploads.
 	StoreProvider = "store"
@@ -38,13 +36,20 @@ const (
 // Source says what kind of work asks to be admitted.
 type Source = v1.AdmissionSource
 
+// RebuildOf returns the source of the stream that lists the versions of a package in this format.
+func RebuildOf(format v1.Format) Source {
+	return Source(v1.AdmissionSource_value["ADMISSION_SOURCE_"+strings.TrimPrefix(format.String(), "FORMAT_")+"_REBUILD"])
+}
+
+func isRebuild(source Source) bool { return strings.HasSuffix(source.String(), "_REBUILD") }
+
 // CheckUploadSource refuses the sources that an upload may not claim.
 func CheckUploadSource(source Source) error {
 	_, known := v1.AdmissionSource_name[int32(source)]
 	switch {
 	case !known || source == v1.AdmissionSource_ADMISSION_SOURCE_UNSPECIFIED:
 		return fault.New(fault.InvalidArgument, "source is required: programs send ADMISSION_SOURCE_API_UPLOAD")
-	case source == Rebuild || source == v1.AdmissionSource_ADMISSION_SOURCE_REMOTE_FILL:
+	case isRebuild(source) || source == v1.AdmissionSource_ADMISSION_SOURCE_REMOTE_FILL:
 		return fault.New(fault.InvalidArgument, "an upload may not name the source %v", source)
 	}
 	return nil

@@ -151,7 +151,7 @@ func TestWaitingEndsInASlotOrAShed(t *testing.T) {
 		second := b.start(work("n/a"))
 		b.want("request-too-large", b.start(Work{Units: 3}))
 		b.want("invalid-estimate", b.start(Work{}), b.start(Work{Units: 1, Bytes: -1}))
-		b.want("in", b.start(Work{Units: RebuildUnits, Source: Rebuild}))
+		b.want("in", b.start(Work{Units: RebuildUnits, Source: RebuildOf(v1.Format_FORMAT_MAVEN)}))
 		holders[0].end()
 		b.want("in", first)
 		time.Sleep(maxWait - time.Millisecond)
@@ -320,7 +320,7 @@ func TestOnlyAProbeClosesTheBreaker(t *testing.T) {
 		early[0].end()
 		b.apply("store { breaker { half_open_probes: 1 } }")
 		b.want("circuit-open", b.start(work("n/b")))
-		b.want("in", b.start(Work{Units: RebuildUnits, Source: Rebuild}))
+		b.want("in", b.start(Work{Units: RebuildUnits, Source: RebuildOf(v1.Format_FORMAT_MAVEN)}))
 		for _, outcome := range []error{outage, nil} {
 			time.Sleep(10 * time.Second)
 			probe := b.start(work("n/b"))
@@ -411,6 +411,15 @@ func TestCapacity(t *testing.T) {
 		got := Capacity(slog.New(slog.NewTextHandler(&log, nil)), test.configured, MemoryLimit{test.memory, "test"}, 10)
 		if got != test.want || strings.Contains(log.String(), "WARN") != (test.warning != "") || !strings.Contains(log.String(), test.warning) {
 			t.Errorf("%+v: got %d and the log %s", test, got, &log)
+		}
+	}
+}
+
+func TestEveryFormatHasItsOwnRebuildSource(t *testing.T) {
+	for number, name := range v1.Format_name {
+		source := RebuildOf(v1.Format(number))
+		if number != 0 && (!isRebuild(source) || CheckUploadSource(source) == nil) {
+			t.Errorf("%s rebuilds as %v", name, source)
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (g *Gate) poolOf(work Work) *pool {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		return g.upstream(work.Upstream)
-	case work.Source == Rebuild:
+	case isRebuild(work.Source):
 		return g.rebuilds
 	}
 	return g.uploads

@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/audit"
 	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
+	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 )
@@ -24,7 +25,7 @@ type Directory struct {
 	clock       clockwork.Clock
 	feed        *changes.Feed
 	credentials *changes.Cache[secretHash, *credential]
-	lookups     lookups
+	lookups     *db.Gatherer[secretHash, *query.FindCredentialsRow]
 	uses        useLog
 }
 
@@ -41,7 +42,7 @@ type credential struct {
 // NewDirectory returns a Directory on the database.
 func NewDirectory(database *db.DB, feed *changes.Feed, clock clockwork.Clock) *Directory {
 	return &Directory{
-		db: database, feed: feed, clock: clock, lookups: lookups{db: database},
+		db: database, feed: feed, clock: clock, lookups: newLookups(database),
 		credentials: changes.NewCache[secretHash](maxCachedGrants, func(c *credential) int {
 			return 1 + len(c.principal.Grants)
 		}),
@@ -65,7 +66,7 @@ func (d *Directory) Authenticate(ctx context.Context, secret string) (*Principal
 }
 
 func (d *Directory) load(ctx context.Context, hash secretHash) (*credential, error) {
-	row, err := d.lookups.find(ctx, hash)
+	row, err := d.lookups.Get(ctx, hash)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("look up token: %w", err)

@@ -21,8 +21,8 @@ const (
 	documentUseStep = 24 * time.Hour
 )
 
-// keepAlone stores files that come with no version.
-func (ch *change) keepAlone(ctx context.Context, files []resolvedFile) error {
+// storeWithoutVersion stores files that come with no version.
+func (ch *change) storeWithoutVersion(ctx context.Context, files []resolvedFile) error {
 	switch file := files[0]; {
 	case ch.repo.Kind != KindRemote:
 		return ch.lease(ctx, files)

@@ -40,7 +40,7 @@ func (c *Catalog) Publish(ctx context.Context, repo *Repository, p Publication) 
 			return err
 		}
 		if p.Version == nil {
-			err = ch.keepAlone(ctx, files)
+			err = ch.storeWithoutVersion(ctx, files)
 		} else {
 			created, err = ch.publish(ctx, p, files)
 		}

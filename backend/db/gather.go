@@ -10,8 +10,8 @@ import (
 const (
 	// maxGathered is low enough that some callers are being answered while the next statement runs.
 	maxGathered = 16
-	// lanePatience is how long a statement may hold up the next, on a cold disk or a dead connection.
-	lanePatience = 10 * time.Millisecond
+	// laneTimeout is how long a statement may hold up the next, on a cold disk or a dead connection.
+	laneTimeout = 10 * time.Millisecond
 )
 
 // Gatherer lets lookups share a statement, which costs little more for ten keys
@@ -89,7 +89,7 @@ func (g *Gatherer[K, V]) leave(left *gathering[K, V]) {
 
 func (g *Gatherer[K, V]) runLane() {
 	for next := g.take(); next != nil; next = g.take() {
-		handover := time.AfterFunc(lanePatience, g.runLane)
+		handover := time.AfterFunc(laneTimeout, g.runLane)
 		next.values, next.err = g.lookUp(next.ctx, next.keys)
 		next.cancel()
 		close(next.done)

@@ -102,7 +102,7 @@ func (s *Service) fetch(ctx context.Context, request *Request) (Head, io.ReadClo
 	f := s.board(ctx, request)
 	state, err := s.wait(ctx, request, f, stale != nil)
 	if err == nil && state.cached == nil && !request.MetadataOnly {
-		return state.head, &follower{ctx: ctx, flight: f, whole: landed}, nil
+		return state.head, &follower{ctx: ctx, flight: f, whole: stored}, nil
 	}
 	f.leave()
 	switch {
@@ -134,7 +134,7 @@ func (s *Service) wait(ctx context.Context, request *Request, f *flight, hasStal
 	}
 	return f.await(ctx, func(p progress) bool {
 		streams := !request.isDocument() && !request.MetadataOnly && (p.head.Size < 0 || p.head.Size > shortBody)
-		return p.stage == landed || p.stage >= arriving && streams
+		return p.stage == stored || p.stage >= arriving && streams
 	})
 }
 

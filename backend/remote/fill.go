@@ -62,7 +62,7 @@ func (s *Service) board(ctx context.Context, request *Request) *flight {
 		}
 		s.flights.end(key, f, remember)
 		close(f.ended)
-		f.update(func(p *progress) { p.stage, p.err = landed, err })
+		f.update(func(p *progress) { p.stage, p.err = stored, err })
 	})
 	return f
 }
@@ -203,7 +203,7 @@ func (w *fill) awaitStored(ctx context.Context) bool {
 	if w.stored == nil {
 		return true
 	}
-	defer time.AfterFunc(storePatience, func() { w.flight.reach(landed) }).Stop()
+	defer time.AfterFunc(storePatience, func() { w.flight.reach(stored) }).Stop()
 	err := <-w.stored
 	if err == nil {
 		return true

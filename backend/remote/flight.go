@@ -28,8 +28,8 @@ const (
 	arriving stage = iota + 1
 	// checked has all its bytes, which have passed their checks.
 	checked
-	// landed has been stored too, or given up on that.
-	landed
+	// stored has been stored too, or given up on that.
+	stored
 )
 
 // progress is a flight's state at one moment.

@@ -66,7 +66,7 @@ func (s catalogService) StreamPackage(ctx context.Context, request *v1.StreamPac
 		return err
 	}
 	_, release, err := s.Gate.Acquire(ctx, admission.Work{
-		Units: admission.RebuildUnits, Source: admission.Rebuild, Namespace: c.scope.Namespace, Principal: c.principal.Name,
+		Units: admission.RebuildUnits, Source: admission.RebuildOf(c.repository.Format), Namespace: c.scope.Namespace, Principal: c.principal.Name,
 	})
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 
 func (q *request) get(ctx context.Context) error {
 	err := transfer.Serve(ctx, q.w, q.r, q.Backend, q.open(q.repository), q.describe)
-	if !upstream.IsNeeded(err) {
+	if !upstream.IsNotHosted(err) {
 		return err
 	}
 	ctx, plan, err := upstream.Resolve(ctx, q.Config, q.repository, q.pkg)

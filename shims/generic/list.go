@@ -57,7 +57,7 @@ func (q *request) list(ctx context.Context) error {
 		return errPageToken
 	}
 	found, err := q.hostedPage(ctx, q.repository, int32(size), token)
-	if upstream.IsNeeded(err) {
+	if upstream.IsNotHosted(err) {
 		found, err = q.membersPage(ctx, int32(size), token)
 	}
 	switch {

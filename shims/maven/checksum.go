@@ -45,11 +45,11 @@ func sidecarOf(name string) *algorithm {
 
 var hexPattern = regexp.MustCompile(`^\\?([0-9a-f]+)$`)
 
-// parse reads "HEX", "HEX  NAME" and "SHA1 (NAME) = HEX", in any case, with or
-// without a byte order mark. Dropping NULs reads UTF-16 that has none.
+// parse reads "HEX", "HEX  NAME" and "SHA1 (NAME) = HEX", in any case. The digits are
+// ASCII, so it is enough to drop the NULs of a wide encoding, and all that is not ASCII.
 func (a *algorithm) parse(sidecar []byte) (string, error) {
-	text, _ := encodingOf(sidecar).NewDecoder().Bytes(sidecar) // Bad bytes are replaced.
-	words := strings.FieldsFunc(strings.ToLower(strings.ReplaceAll(string(text), "\x00", "")), func(c rune) bool { return c <= ' ' || c == '=' || c == '\uFEFF' })
+	text := strings.ToLower(strings.ReplaceAll(string(sidecar), "\x00", ""))
+	words := strings.FieldsFunc(text, func(c rune) bool { return c <= ' ' || c == '=' || c > '~' })
 	for _, word := range words {
 		if match := hexPattern.FindStringSubmatch(word); match != nil && len(match[1]) == a.digits {
 			return match[1], nil

@@ -24,7 +24,7 @@ func (q *request) get(ctx context.Context) error {
 		return q.redirectToDirectory(ctx)
 	}
 	err := q.getHostedFile(ctx, at)
-	if upstream.IsNeeded(err) {
+	if upstream.IsNotHosted(err) {
 		err = q.getFromSources(ctx, at)
 	}
 	if web.IsNotFound(err) {

@@ -77,7 +77,7 @@ func (q *request) redirectToDirectory(ctx context.Context) error {
 // since it can be all three.
 func (q *request) entries(ctx context.Context) ([]string, error) {
 	entries, err := gather(ctx, q.groupEntries, q.artifactEntries, q.versionEntries)
-	if upstream.IsNeeded(err) {
+	if upstream.IsNotHosted(err) {
 		entries, err = gather(ctx, q.groupEntriesOfSources, q.artifactEntriesOfSources, q.versionEntriesOfSources)
 	}
 	if err != nil {

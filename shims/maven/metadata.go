@@ -87,12 +87,12 @@ func (q *request) getMetadata(ctx context.Context) error {
 	var found *renderedMetadata
 	var err error = errNoMetadata
 	if at, ok := coordinatesAt(q.directory()); ok && isSnapshot(at.version) {
-		if found, err = q.hostedSnapshot(ctx, at); upstream.IsNeeded(err) {
+		if found, err = q.hostedSnapshot(ctx, at); upstream.IsNotHosted(err) {
 			found, err = q.firstSnapshot(ctx, at)
 		}
 	}
 	if pkg, ok := packageAt(q.directory()); ok && web.IsNotFound(err) {
-		if found, err = q.cachedMetadata(ctx, pkg, "", q.artifactMetadata); upstream.IsNeeded(err) {
+		if found, err = q.cachedMetadata(ctx, pkg, "", q.artifactMetadata); upstream.IsNotHosted(err) {
 			found, err = q.mergedMetadata(ctx, pkg)
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/stowage-registry/stowage/internal/testenv"
 )
@@ -27,7 +26,6 @@ func savedForms(t *testing.T, text string) map[string]string {
 		"UTF-8 with BOM": unicode.UTF8BOM, "ISO-8859-1": charmap.ISO8859_1,
 		"UTF-16LE with BOM": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
 		"UTF-16BE with BOM": unicode.UTF16(unicode.BigEndian, unicode.UseBOM), "UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
-		"UTF-32LE with BOM": utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), "UTF-32BE with BOM": utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
 	} {
 		forms[name] = testenv.Must(form.NewEncoder().String(text))(t)
 	}

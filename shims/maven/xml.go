@@ -14,7 +14,6 @@ import (
 	"golang.org/x/net/html/charset"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 
 	"github.com/stowage-registry/stowage/shims/web"
@@ -110,10 +109,6 @@ func encodingOf(text []byte) encoding.Encoding {
 		return strings.HasPrefix(head, mark) || strings.HasPrefix(head, bracket)
 	}
 	switch {
-	case starts("\xff\xfe\x00\x00", "<\x00\x00\x00"):
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
-	case starts("\x00\x00\xfe\xff", "\x00\x00\x00<"):
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
 	case starts("\xff\xfe", "<\x00"):
 		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	case starts("\xfe\xff", "\x00<"):

@@ -103,7 +103,7 @@ func (q *request) readRevision(ctx context.Context, pkg *v1.Package, start func(
 // upstreamIndex reads a packument once for each hash that it has.
 func (q *request) upstreamIndex(ctx context.Context, document *upstreamPackument) (*index, error) {
 	x, err := q.indexes.get(ctx, document.source.GetRepository()+" "+q.pkg, document.state(), func(ctx context.Context) (*index, error) {
-		release, err := q.turns.take(ctx, document.size)
+		release, err := q.parseLimiter.take(ctx, document.size)
 		if err != nil {
 			return nil, err
 		}

@@ -16,19 +16,19 @@ import (
 // passBytes is what a pass over any document needs, mostly for its compressors.
 const passBytes = 2 << 20
 
-// turns bounds the upstream documents that are read at once. Their sizes are known
+// parseLimiter bounds the upstream documents that are read at once. Their sizes are known
 // beforehand, so unlike a web.Budget it can let a request wait.
-type turns struct {
+type parseLimiter struct {
 	room    *semaphore.Weighted
 	largest int64
 }
 
-func newTurns(bytes int64) *turns {
-	// A document of any size gets a turn, and leaves room for small ones beside it.
-	return &turns{room: semaphore.NewWeighted(bytes), largest: bytes - bytes/4}
+func newParseLimiter(bytes int64) *parseLimiter {
+	// A document of any size is let in, and leaves room for small ones beside it.
+	return &parseLimiter{room: semaphore.NewWeighted(bytes), largest: bytes - bytes/4}
 }
 
-func (t *turns) take(ctx context.Context, documentBytes int64) (release func(), err error) {
+func (t *parseLimiter) take(ctx context.Context, documentBytes int64) (release func(), err error) {
 	weight := min(documentBytes+passBytes, t.largest)
 	if t.room.Acquire(ctx, weight) != nil {
 		return nil, web.Unavailable("the registry is busy: packuments wait for its max_parse_memory")

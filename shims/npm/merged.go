@@ -58,13 +58,13 @@ func (q *request) renderListing(ctx context.Context, l *listing) (*packuments, e
 			modified = m.index.modified
 		}
 	}
-	release, err := q.turns.take(ctx, size)
+	release, err := q.parseLimiter.take(ctx, size)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
 
-	// The turn has paid for the memory.
+	// The limiter has already reserved this memory.
 	writer := &listingWriter{formsWriter: newFormsWriter(web.NewBudget(math.MaxInt64).Lease()), listing: l, hoisted: manifest{}}
 	_, _ = fmt.Fprintf(writer.full, `{"_id":%s,"name":%[1]s,"versions":{`, quote(q.pkg))
 	_, _ = fmt.Fprintf(writer.abbreviated, `{"name":%s,`, quote(q.pkg))
@@ -184,7 +184,7 @@ func (q *request) mergedVersion(ctx context.Context, plan upstream.Plan) error {
 	}
 	name := fmt.Sprintln(q.repositoryURL(), q.repository, q.pkg, o.name)
 	document, err := q.manifests.GetMerged(ctx, name, o.member.document.state(), func(ctx context.Context) (*rendered.Document, error) {
-		release, err := q.turns.take(ctx, 0) // It holds one manifest at a time.
+		release, err := q.parseLimiter.take(ctx, 0) // It holds one manifest at a time.
 		if err != nil {
 			return nil, err
 		}

@@ -31,22 +31,22 @@ var Format = kit.Format{
 // Handler is the shim.
 type Handler struct {
 	kit.Config
-	budget     *web.Budget
-	turns      *turns
-	packuments *sharedCache[packuments]
-	indexes    *sharedCache[index]
-	manifests  *rendered.Cache[*rendered.Document]
+	budget       *web.Budget
+	parseLimiter *parseLimiter
+	packuments   *sharedCache[packuments]
+	indexes      *sharedCache[index]
+	manifests    *rendered.Cache[*rendered.Document]
 }
 
 // New returns the shim.
 func New(config kit.Config) *Handler {
 	return &Handler{
-		Config:     config,
-		budget:     web.NewBudget(config.Limits.ParseMemory),
-		turns:      newTurns(config.Limits.ParseMemory),
-		packuments: newSharedCache[packuments](config.Limits.RenderCache),
-		indexes:    newSharedCache[index](config.Limits.RenderCache / 2),
-		manifests:  rendered.NewCache[*rendered.Document](config.Limits.RenderCache / 8),
+		Config:       config,
+		budget:       web.NewBudget(config.Limits.ParseMemory),
+		parseLimiter: newParseLimiter(config.Limits.ParseMemory),
+		packuments:   newSharedCache[packuments](config.Limits.RenderCache),
+		indexes:      newSharedCache[index](config.Limits.RenderCache / 2),
+		manifests:    rendered.NewCache[*rendered.Document](config.Limits.RenderCache / 8),
 	}
 }
 
@@ -123,7 +123,7 @@ var endpoints = map[endpoint]map[string]action{
 // reading serves a repository as hosted, or else from its sources.
 func reading(hosted action, sourced func(*request, context.Context, upstream.Plan) error) action {
 	return func(q *request, ctx context.Context) error {
-		if err := hosted(q, ctx); !upstream.IsNeeded(err) {
+		if err := hosted(q, ctx); !upstream.IsNotHosted(err) {
 			return err
 		}
 		ctx, plan, err := upstream.Resolve(ctx, q.Config, q.repository, q.pkg)

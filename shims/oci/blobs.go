@@ -28,7 +28,7 @@ func (q *request) getBlob(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := q.serveHostedBlob(ctx, wanted); !upstream.IsNeeded(err) {
+	if err := q.serveHostedBlob(ctx, wanted); !upstream.IsNotHosted(err) {
 		return err
 	}
 	ctx, plan, err := q.resolve(ctx)

@@ -74,7 +74,7 @@ func (q *request) tags(ctx context.Context) error {
 			}
 		}
 	})
-	if upstream.IsNeeded(err) {
+	if upstream.IsNotHosted(err) {
 		tags, err = q.mergedTagsPage(ctx)
 	}
 	if err != nil {

@@ -31,7 +31,7 @@ func (q *request) getManifest(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := q.serveStoredManifest(ctx, q.reference); !upstream.IsNeeded(err) {
+	if err := q.serveStoredManifest(ctx, q.reference); !upstream.IsNotHosted(err) {
 		return err
 	}
 	ctx, plan, err := q.resolve(ctx)

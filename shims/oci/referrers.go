@@ -48,7 +48,7 @@ func (q *request) referrers(ctx context.Context) error {
 	}
 	cursor := "next"
 	body, next, err := q.referrersPage(ctx, list, artifactType)
-	if upstream.IsNeeded(err) {
+	if upstream.IsNotHosted(err) {
 		cursor = "last"
 		body, next, err = q.mergedReferrersPage(ctx, subject, artifactType, digest.Digest(parameters.Get(cursor)), int(list.GetPageSize()))
 	}

@@ -30,7 +30,8 @@ type AdmissionSource int32
 const (
 	AdmissionSource_ADMISSION_SOURCE_UNSPECIFIED AdmissionSource = 0
 	AdmissionSource_ADMISSION_SOURCE_NPM_PUBLISH AdmissionSource = 1
-	// Charged by CatalogService.StreamPackage. An upload may not name it.
+	// CatalogService.StreamPackage is charged to the one of its format that ends in
+	// REBUILD. An upload may not name those.
 	AdmissionSource_ADMISSION_SOURCE_NPM_REBUILD  AdmissionSource = 2
 	AdmissionSource_ADMISSION_SOURCE_MAVEN_UPLOAD AdmissionSource = 3
 	AdmissionSource_ADMISSION_SOURCE_OCI_UPLOAD   AdmissionSource = 4
@@ -39,33 +40,42 @@ const (
 	// Kept for the backend's own fetches. An upload may not name it.
 	AdmissionSource_ADMISSION_SOURCE_REMOTE_FILL AdmissionSource = 6
 	// A program that calls this API directly.
-	AdmissionSource_ADMISSION_SOURCE_API_UPLOAD     AdmissionSource = 7
-	AdmissionSource_ADMISSION_SOURCE_GENERIC_UPLOAD AdmissionSource = 8
+	AdmissionSource_ADMISSION_SOURCE_API_UPLOAD      AdmissionSource = 7
+	AdmissionSource_ADMISSION_SOURCE_GENERIC_UPLOAD  AdmissionSource = 8
+	AdmissionSource_ADMISSION_SOURCE_MAVEN_REBUILD   AdmissionSource = 9
+	AdmissionSource_ADMISSION_SOURCE_OCI_REBUILD     AdmissionSource = 10
+	AdmissionSource_ADMISSION_SOURCE_GENERIC_REBUILD AdmissionSource = 11
 )
 
 // Enum value maps for AdmissionSource.
 var (
 	AdmissionSource_name = map[int32]string{
-		0: "ADMISSION_SOURCE_UNSPECIFIED",
-		1: "ADMISSION_SOURCE_NPM_PUBLISH",
-		2: "ADMISSION_SOURCE_NPM_REBUILD",
-		3: "ADMISSION_SOURCE_MAVEN_UPLOAD",
-		4: "ADMISSION_SOURCE_OCI_UPLOAD",
-		5: "ADMISSION_SOURCE_OCI_RESUME",
-		6: "ADMISSION_SOURCE_REMOTE_FILL",
-		7: "ADMISSION_SOURCE_API_UPLOAD",
-		8: "ADMISSION_SOURCE_GENERIC_UPLOAD",
+		0:  "ADMISSION_SOURCE_UNSPECIFIED",
+		1:  "ADMISSION_SOURCE_NPM_PUBLISH",
+		2:  "ADMISSION_SOURCE_NPM_REBUILD",
+		3:  "ADMISSION_SOURCE_MAVEN_UPLOAD",
+		4:  "ADMISSION_SOURCE_OCI_UPLOAD",
+		5:  "ADMISSION_SOURCE_OCI_RESUME",
+		6:  "ADMISSION_SOURCE_REMOTE_FILL",
+		7:  "ADMISSION_SOURCE_API_UPLOAD",
+		8:  "ADMISSION_SOURCE_GENERIC_UPLOAD",
+		9:  "ADMISSION_SOURCE_MAVEN_REBUILD",
+		10: "ADMISSION_SOURCE_OCI_REBUILD",
+		11: "ADMISSION_SOURCE_GENERIC_REBUILD",
 	}
 	AdmissionSource_value = map[string]int32{
-		"ADMISSION_SOURCE_UNSPECIFIED":    0,
-		"ADMISSION_SOURCE_NPM_PUBLISH":    1,
-		"ADMISSION_SOURCE_NPM_REBUILD":    2,
-		"ADMISSION_SOURCE_MAVEN_UPLOAD":   3,
-		"ADMISSION_SOURCE_OCI_UPLOAD":     4,
-		"ADMISSION_SOURCE_OCI_RESUME":     5,
-		"ADMISSION_SOURCE_REMOTE_FILL":    6,
-		"ADMISSION_SOURCE_API_UPLOAD":     7,
-		"ADMISSION_SOURCE_GENERIC_UPLOAD": 8,
+		"ADMISSION_SOURCE_UNSPECIFIED":     0,
+		"ADMISSION_SOURCE_NPM_PUBLISH":     1,
+		"ADMISSION_SOURCE_NPM_REBUILD":     2,
+		"ADMISSION_SOURCE_MAVEN_UPLOAD":    3,
+		"ADMISSION_SOURCE_OCI_UPLOAD":      4,
+		"ADMISSION_SOURCE_OCI_RESUME":      5,
+		"ADMISSION_SOURCE_REMOTE_FILL":     6,
+		"ADMISSION_SOURCE_API_UPLOAD":      7,
+		"ADMISSION_SOURCE_GENERIC_UPLOAD":  8,
+		"ADMISSION_SOURCE_MAVEN_REBUILD":   9,
+		"ADMISSION_SOURCE_OCI_REBUILD":     10,
+		"ADMISSION_SOURCE_GENERIC_REBUILD": 11,
 	}
 )
 
@@ -1997,7 +2007,7 @@ const file_stowage_v1_admission_proto_rawDesc = "" +
 	"\x17RollbackProfileResponse\x12=\n" +
 	"\n" +
 	"activation\x18\x01 \x01(\v2\x1d.stowage.v1.ProfileActivationR\n" +
-	"activation*\xc4\x02\n" +
+	"activation*\xb0\x03\n" +
 	"\x0fAdmissionSource\x12 \n" +
 	"\x1cADMISSION_SOURCE_UNSPECIFIED\x10\x00\x12 \n" +
 	"\x1cADMISSION_SOURCE_NPM_PUBLISH\x10\x01\x12 \n" +
@@ -2007,7 +2017,11 @@ const file_stowage_v1_admission_proto_rawDesc = "" +
 	"\x1bADMISSION_SOURCE_OCI_RESUME\x10\x05\x12 \n" +
 	"\x1cADMISSION_SOURCE_REMOTE_FILL\x10\x06\x12\x1f\n" +
 	"\x1bADMISSION_SOURCE_API_UPLOAD\x10\a\x12#\n" +
-	"\x1fADMISSION_SOURCE_GENERIC_UPLOAD\x10\b*\xed\x02\n" +
+	"\x1fADMISSION_SOURCE_GENERIC_UPLOAD\x10\b\x12\"\n" +
+	"\x1eADMISSION_SOURCE_MAVEN_REBUILD\x10\t\x12 \n" +
+	"\x1cADMISSION_SOURCE_OCI_REBUILD\x10\n" +
+	"\x12$\n" +
+	" ADMISSION_SOURCE_GENERIC_REBUILD\x10\v*\xed\x02\n" +
 	"\x10AdmissionRefusal\x12!\n" +
 	"\x1dADMISSION_REFUSAL_UNSPECIFIED\x10\x00\x12 \n" +
 	"\x1cADMISSION_REFUSAL_QUEUE_FULL\x10\x01\x12#\n" +

@@ -16,8 +16,10 @@ import (
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-// IsNeeded reports whether a read failed because its repository is not hosted.
-func IsNeeded(err error) bool { return client.HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_HOSTED) }
+// IsNotHosted reports whether a read failed because its repository is not hosted.
+func IsNotHosted(err error) bool {
+	return client.HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_HOSTED)
+}
 
 // Plan is who may serve one package to one caller.
 type Plan struct {
