@@ -18,6 +18,7 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/accounting/counterbuf"
+	"github.com/stowage-registry/stowage/backend/audit"
 	"github.com/stowage-registry/stowage/backend/auth"
 	"github.com/stowage-registry/stowage/backend/blobstore"
 	"github.com/stowage-registry/stowage/backend/catalog"
@@ -74,6 +75,7 @@ type Config struct {
 // Backend is one replica.
 type Backend struct {
 	rpc.Parts
+	DB *db.DB
 
 	server *connect.Server
 	clock  clockwork.Clock
@@ -109,10 +111,10 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	b := &Backend{
 		Parts: rpc.Parts{
 			ShimKey: cmp.Or(config.ShimKey, rand.Text()),
-			DB:      config.DB, Disk: config.Disk, Changes: feed, Log: config.Log, Auth: auth.NewDirectory(config.DB, feed, config.Clock),
+			Audit:   audit.NewLog(config.DB), Disk: config.Disk, Changes: feed, Log: config.Log, Auth: auth.NewDirectory(config.DB, feed, config.Clock),
 			Ledger: ledger, Catalog: catalog.New(config.DB, feed, ledger, config.Clock, config.Catalog),
 		},
-		clock: config.Clock,
+		DB: config.DB, clock: config.Clock,
 	}
 	if err := b.assembleAdmission(ctx, config, installation.ID); err != nil {
 		return nil, err

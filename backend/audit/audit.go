@@ -108,15 +108,21 @@ type Filter struct {
 	Since, Until           time.Time
 }
 
+// Log reads the events.
+type Log struct{ db *db.DB }
+
+// NewLog returns the Log of a database.
+func NewLog(database *db.DB) *Log { return &Log{database} }
+
 // List returns events, newest first.
-func List(ctx context.Context, q *query.Queries, filter Filter, beforeID int64, limit int32) ([]query.AuditEvent, error) {
+func (l *Log) List(ctx context.Context, filter Filter, beforeID int64, limit int32) ([]query.AuditEvent, error) {
 	until := cmp.Or(filter.Until, time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
 	if filter.Scope == (names.Scope{}) {
-		return q.ListAuditEvents(ctx, query.ListAuditEventsParams{
+		return l.db.Read.ListAuditEvents(ctx, query.ListAuditEventsParams{
 			Actor: filter.Actor, Action: filter.Action, Subject: filter.Subject, Since: filter.Since, Until: until, BeforeID: beforeID, MaxRows: limit,
 		})
 	}
-	return q.ListAuditEventsOfNamespace(ctx, query.ListAuditEventsOfNamespaceParams{
+	return l.db.Read.ListAuditEventsOfNamespace(ctx, query.ListAuditEventsOfNamespaceParams{
 		Namespace: filter.Scope.Namespace, Repository: filter.Scope.Repository,
 		Actor: filter.Actor, Action: filter.Action, Subject: filter.Subject, Since: filter.Since, Until: until, BeforeID: beforeID, MaxRows: limit,
 	})

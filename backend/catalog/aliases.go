@@ -134,3 +134,8 @@ func awaitShims(ctx context.Context) error {
 		return ctx.Err()
 	}
 }
+
+// Aliases returns all of them.
+func (c *Catalog) Aliases(ctx context.Context) ([]query.ListAliasesRow, error) {
+	return c.db.Read.ListAliases(ctx)
+}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 )
@@ -112,4 +113,16 @@ func (m metrics) countRequest(ctx context.Context, err error) {
 		outcome = "unavailable"
 	}
 	m.requests.Add(ctx, 1, metric.WithAttributes(attribute.String("outcome", outcome)))
+}
+
+// Health returns the last check of a repository's upstream, or nil before the first.
+func (s *Service) Health(ctx context.Context, repo *catalog.Repository) (*query.GetUpstreamHealthRow, error) {
+	health, err := s.DB.Read.GetUpstreamHealth(ctx, repo.ID)
+	if db.NoRows(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &health, nil
 }

@@ -52,9 +52,8 @@ func (s admissionService) ListAdmissionEvidence(ctx context.Context, request *v1
 	}
 	page, next, err := paginateBack(request,
 		func(before int64, limit int32) ([]query.AdmissionEvidence, error) {
-			return s.DB.Read.ListEvidence(ctx, query.ListEvidenceParams{
-				Refusal: int32(request.GetRefusal()), Namespace: request.GetNamespace(), Principal: request.GetPrincipal(), BeforeID: before, MaxRows: limit,
-			})
+			filter := records.EvidenceFilter{Refusal: request.GetRefusal(), Namespace: request.GetNamespace(), Principal: request.GetPrincipal()}
+			return s.AdmissionLog.Evidence(ctx, filter, before, limit)
 		},
 		func(row query.AdmissionEvidence) int64 { return row.ID }, records.EvidenceOf)
 	return &v1.ListAdmissionEvidenceResponse{Evidence: page, NextPageToken: next}, err
@@ -63,7 +62,7 @@ func (s admissionService) ListAdmissionEvidence(ctx context.Context, request *v1
 func (s admissionService) ListProfileActivations(ctx context.Context, request *v1.ListProfileActivationsRequest) (*v1.ListProfileActivationsResponse, error) {
 	page, next, err := paginateBack(request,
 		func(before int64, limit int32) ([]query.AdmissionActivation, error) {
-			return s.DB.Read.ListActivations(ctx, query.ListActivationsParams{BeforeID: before, MaxRows: limit})
+			return s.AdmissionLog.Activations(ctx, before, limit)
 		},
 		func(row query.AdmissionActivation) int64 { return row.ID }, records.ActivationOf)
 	return &v1.ListProfileActivationsResponse{Activations: page, NextPageToken: next}, err
@@ -75,7 +74,7 @@ func (s admissionService) ListBreakerTransitions(ctx context.Context, request *v
 	}
 	page, next, err := paginateBack(request,
 		func(before int64, limit int32) ([]query.BreakerTransition, error) {
-			return s.DB.Read.ListBreakerTransitions(ctx, query.ListBreakerTransitionsParams{BeforeID: before, MaxRows: limit})
+			return s.AdmissionLog.Transitions(ctx, before, limit)
 		},
 		func(row query.BreakerTransition) int64 { return row.ID }, records.TransitionOf)
 	return &v1.ListBreakerTransitionsResponse{Transitions: page, NextPageToken: next}, err

@@ -38,7 +38,7 @@ func (s auditService) ListAuditEvents(ctx context.Context, request *v1.ListAudit
 	}
 	page, next, err := paginateBack(request,
 		func(before int64, limit int32) ([]query.AuditEvent, error) {
-			return audit.List(ctx, s.DB.Read, filter, before, limit)
+			return s.Audit.List(ctx, filter, before, limit)
 		},
 		func(row query.AuditEvent) int64 { return row.ID },
 		func(row query.AuditEvent) *v1.AuditEvent {

@@ -53,21 +53,18 @@ func (s lifecycleService) ListTrash(ctx context.Context, request *v1.ListTrashRe
 	if err != nil {
 		return nil, err
 	}
-	_, repository := extent.Filters()
 	page, next, err := paginate(request,
 		func(before string, limit int32) ([]query.ListTrashRow, error) {
-			params := query.ListTrashParams{
-				NamespaceID: extent.Namespace, RepositoryID: repository, MovedTags: request.GetIncludeMovedTags(), MaxRows: limit,
-			}
+			var place lifecycle.TrashPlace
 			micros := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 			if before != "" {
-				_, err := fmt.Sscanf(before, trashPlace, &micros, &params.BeforePackage, &params.BeforeVersion, &params.BeforeKey)
-				if err != nil || micros < 0 || !utf8.ValidString(params.BeforeKey) || strings.ContainsRune(params.BeforeKey, 0) {
+				_, err := fmt.Sscanf(before, trashPlace, &micros, &place.Package, &place.Version, &place.Key)
+				if err != nil || micros < 0 || !utf8.ValidString(place.Key) || strings.ContainsRune(place.Key, 0) {
 					return nil, errPageToken
 				}
 			}
-			params.Before = time.UnixMicro(micros)
-			return s.DB.Slow.ListTrash(ctx, params)
+			place.DeletedAt = time.UnixMicro(micros)
+			return s.Lifecycle.ListTrash(ctx, extent, request.GetIncludeMovedTags(), place, limit)
 		},
 		func(row query.ListTrashRow) string {
 			return fmt.Sprintf(trashPlace, row.DeletedAt.UnixMicro(), row.PackageID, row.VersionID, row.Key)
@@ -149,14 +146,13 @@ func (s lifecycleService) ListDamagedFiles(ctx context.Context, request *v1.List
 	if err != nil {
 		return nil, err
 	}
-	namespace, _ := extent.Filters()
 	page, next, err := paginate(request,
 		func(after string, limit int32) ([]query.ListDamagedFilesRow, error) {
 			id, err := parseIDKey(after)
 			if err != nil {
 				return nil, err
 			}
-			return s.DB.Slow.ListDamagedFiles(ctx, query.ListDamagedFilesParams{NamespaceID: namespace, AfterID: id, MaxRows: limit})
+			return s.Lifecycle.ListDamagedFiles(ctx, extent, id, limit)
 		},
 		func(row query.ListDamagedFilesRow) string { return strconv.FormatInt(row.ID, 10) },
 		func(row query.ListDamagedFilesRow) *v1.DamagedFile {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/auth"
 	"github.com/stowage-registry/stowage/backend/catalog"
-	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
@@ -139,12 +138,12 @@ func (s remoteService) GetUpstreamStatus(ctx context.Context, _ *v1.GetUpstreamS
 		return nil, err
 	}
 	response := &v1.GetUpstreamStatusResponse{Offline: repo.Remote.Settings.GetOffline(), BreakerState: s.Gate.UpstreamBreaker(repo.Name.String())}
-	health, err := s.DB.Read.GetUpstreamHealth(ctx, repo.ID)
-	if db.NoRows(err) {
-		return response, nil
+	health, err := s.Remotes.Health(ctx, repo)
+	if health == nil {
+		return response, err
 	}
 	response.CheckTime, response.Problem = timestamppb.New(health.CheckedAt), health.Problem
-	return response, err
+	return response, nil
 }
 
 func (s remoteService) ReleaseName(ctx context.Context, request *v1.ReleaseNameRequest) (*v1.ReleaseNameResponse, error) {
@@ -169,7 +168,7 @@ func (s remoteService) DeleteAlias(ctx context.Context, request *v1.DeleteAliasR
 }
 
 func (s remoteService) ListAliases(ctx context.Context, _ *v1.ListAliasesRequest) (*v1.ListAliasesResponse, error) {
-	rows, err := s.DB.Read.ListAliases(ctx)
+	rows, err := s.Catalog.Aliases(ctx)
 	return &v1.ListAliasesResponse{Aliases: convertAll(rows, func(row query.ListAliasesRow) *v1.Alias {
 		return &v1.Alias{Host: row.Host, PathPrefix: row.PathPrefix, Repository: row.Namespace + "/" + row.Repository, Format: v1.Format(row.Format)}
 	})}, err

@@ -11,10 +11,10 @@ import (
 	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/admission"
 	"github.com/stowage-registry/stowage/backend/admission/records"
+	"github.com/stowage-registry/stowage/backend/audit"
 	"github.com/stowage-registry/stowage/backend/auth"
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/changes"
-	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/download"
 	"github.com/stowage-registry/stowage/backend/lifecycle"
 	"github.com/stowage-registry/stowage/backend/policy"
@@ -26,7 +26,7 @@ import (
 
 // Parts are what the services call.
 type Parts struct {
-	DB           *db.DB
+	Audit        *audit.Log
 	Changes      *changes.Feed
 	Auth         *auth.Directory
 	Catalog      *catalog.Catalog

@@ -20,11 +20,7 @@ const (
 type usageService struct{ Parts }
 
 func (s usageService) read(ctx context.Context, scope accounting.Scope) (accounting.Usage, *timestamppb.Timestamp, error) {
-	usage, err := accounting.Read(ctx, s.DB.Read, scope)
-	if err != nil {
-		return usage, nil, err
-	}
-	reconciled, err := accounting.LastReconciled(ctx, s.DB.Read, scope.Namespace)
+	usage, reconciled, err := s.Ledger.Usage(ctx, scope)
 	return usage, optionalTime(reconciled), err
 }
 
@@ -42,10 +38,9 @@ func (s usageService) GetNamespaceUsage(ctx context.Context, request *v1.GetName
 	if err != nil || !request.GetIncludeReclaimable() {
 		return response, err
 	}
-	trashed, trashErr := s.DB.Slow.TrashedBytes(ctx, namespace.ID)
-	awaiting, err := s.DB.Slow.BytesAwaitingCollection(ctx, namespace.ID)
+	trashed, awaiting, err := s.Ledger.Reclaimable(ctx, namespace.ID)
 	response.TrashBytes, response.AwaitingCollectionBytes = &trashed, &awaiting
-	return response, cmp.Or(trashErr, err)
+	return response, err
 }
 
 func (s usageService) GetRepositoryUsage(ctx context.Context, request *v1.GetRepositoryUsageRequest) (*v1.GetRepositoryUsageResponse, error) {
@@ -58,7 +53,7 @@ func (s usageService) GetRepositoryUsage(ctx context.Context, request *v1.GetRep
 	if err != nil || !request.GetIncludeReclaimable() {
 		return response, err
 	}
-	trashed, err := s.DB.Slow.TrashedBytesOfRepository(ctx, query.TrashedBytesOfRepositoryParams{NamespaceID: repo.NamespaceID, RepositoryID: repo.ID})
+	trashed, err := s.Ledger.Trashed(ctx, repo.NamespaceID, repo.ID)
 	response.TrashBytes = &trashed
 	return response, err
 }
@@ -98,9 +93,7 @@ func (s usageService) ListLargestPackages(ctx context.Context, request *v1.ListL
 	if err != nil {
 		return nil, err
 	}
-	rows, err := s.DB.Slow.LargestPackages(ctx, query.LargestPackagesParams{
-		NamespaceID: namespace.ID, MaxRows: min(cmp.Or(request.GetLimit(), defaultTopLimit), maxPageSize),
-	})
+	rows, err := s.Ledger.LargestPackages(ctx, namespace.ID, min(cmp.Or(request.GetLimit(), defaultTopLimit), maxPageSize))
 	return &v1.ListLargestPackagesResponse{Packages: convertAll(rows, func(row query.LargestPackagesRow) *v1.PackageUsage {
 		return &v1.PackageUsage{
 			Repository: namespace.Name + "/" + row.Repository, Package: row.Package,

@@ -1,0 +1,46 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/db/query"
+)
+
+// TrashPlace is a place in the trash, which is listed newest first.
+type TrashPlace struct {
+	DeletedAt        time.Time
+	Package, Version int64
+	Key              string
+}
+
+// ListTrash returns what a namespace or a repository has in the trash.
+func (s *Service) ListTrash(ctx context.Context, extent catalog.Extent, withMovedTags bool, before TrashPlace, limit int32) ([]query.ListTrashRow, error) {
+	_, repository := extent.Filters()
+	return s.DB.Slow.ListTrash(ctx, query.ListTrashParams{
+		NamespaceID: extent.Namespace, RepositoryID: repository, MovedTags: withMovedTags, MaxRows: limit,
+		Before: before.DeletedAt, BeforePackage: before.Package, BeforeVersion: before.Version, BeforeKey: before.Key,
+	})
+}
+
+// ListDamagedFiles returns those of a namespace, or of the instance.
+func (s *Service) ListDamagedFiles(ctx context.Context, extent catalog.Extent, afterID int64, limit int32) ([]query.ListDamagedFilesRow, error) {
+	namespace, _ := extent.Filters()
+	return s.DB.Slow.ListDamagedFiles(ctx, query.ListDamagedFilesParams{NamespaceID: namespace, AfterID: afterID, MaxRows: limit})
+}
+
+// ItemPlace is a place among the items of a retention run.
+type ItemPlace struct {
+	Package, Version int64
+	Build            string
+}
+
+// ListRetentionItems returns what a run took, or would take.
+func (s *Service) ListRetentionItems(ctx context.Context, task uuid.UUID, after ItemPlace, limit int32) ([]query.RetentionItem, error) {
+	return s.DB.Read.ListRetentionItems(ctx, query.ListRetentionItemsParams{
+		TaskID: task, AfterPackage: after.Package, AfterVersion: after.Version, AfterBuild: after.Build, MaxRows: limit,
+	})
+}
