@@ -3,6 +3,7 @@ BUF         := github.com/bufbuild/buf/cmd/buf@v1.75.0
 SQLC        := github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
 GOLANGCI    := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 TEMPL       := github.com/a-h/templ/cmd/templ@v0.3.1118
+APIDIFF     := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 GEN_GO      := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 GEN_CONNECT := connectrpc.com/connect/v2/cmd/protoc-gen-connect-go@v2.0.2
 
@@ -10,13 +11,15 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stowage/tools
 # .ci/install puts the Python example's environment and pyright here.
 CLIENTS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stowage/clients
 BASELINE := proto/baseline.binpb
+# The commit of the last release, whose client/ this one must stay compatible with.
+RELEASED := ab83991
 
 # $(call need,PACKAGE@VERSION) installs a tool unless that version is there.
 need = @stamp="$(TOOLS)/.$(notdir $(1))"; test -e "$$stamp" || { \
 	echo "installing $(1)"; CGO_ENABLED=0 GOBIN="$(TOOLS)" go install $(1) && \
 	rm -f "$${stamp%@*}"@* && touch "$$stamp"; }
 
-.PHONY: build run test bench soak chaos lint lint-protos lint-typescript lint-python \
+.PHONY: build run test bench soak chaos lint lint-protos lint-client lint-typescript lint-python \
 	generate pages api-reference check-generated baseline dataset cross
 
 build:
@@ -38,7 +41,7 @@ soak:
 chaos:
 	go test ./e2e -run '^TestChaos$$' -count 1 -v -timeout 30m -chaos.rounds 2 -chaos.publishes 20
 
-lint: lint-protos lint-typescript lint-python
+lint: lint-protos lint-client lint-typescript lint-python
 	$(call need,$(GOLANGCI))
 	"$(TOOLS)/golangci-lint" run ./...
 	go vet ./...
@@ -48,6 +51,15 @@ lint-protos:
 	"$(TOOLS)/buf" lint
 	"$(TOOLS)/buf" format --diff --exit-code
 	"$(TOOLS)/buf" breaking --against $(BASELINE)
+
+# The diff is empty when the only incompatible changes are those in client/removed.txt.
+lint-client:
+	$(call need,$(APIDIFF))
+	@old=$$(mktemp -d) && trap 'rm -rf "$$old"' EXIT && \
+	git archive $(RELEASED) go.mod go.sum gen client | tar -x -C "$$old" && \
+	(cd "$$old" && GOFLAGS=-trimpath "$(TOOLS)/apidiff" -w client.api ./client) && \
+	"$(TOOLS)/apidiff" -incompatible "$$old/client.api" ./client > "$$old/changes" && \
+	LC_ALL=C sort "$$old/changes" | diff client/removed.txt -
 
 examples/typescript/node_modules: examples/typescript/package-lock.json
 	cd examples/typescript && npm ci

@@ -84,7 +84,7 @@ var openWhenPublic = []string{
 }
 
 // openToAnyTokenWhenPublic need a principal, or have large requests, which a caller with no token may not send.
-var openToAnyTokenWhenPublic = []string{"CreateClientToken", "FilterNames", "CacheVersion", "Forward"}
+var openToAnyTokenWhenPublic = []string{"CheckVersions", "CreateClientToken", "FilterNames", "CacheVersion", "Forward"}
 
 func TestEveryProcedureAsEveryCaller(t *testing.T) {
 	t.Parallel()

@@ -133,7 +133,7 @@ func (c *Client) firstSource(ctx context.Context, ref FileRef, try func(context.
 			break
 		}
 		if source.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE {
-			return ref, fmt.Errorf("the remote repository %s has not cached %q: get it over HTTP, from the route of its format: %w", ref.Repository, ref.Name, err)
+			return ref, fmt.Errorf("the remote repository %s has not cached %q: get it over HTTP, from the route of its format", ref.Repository, ref.Name)
 		}
 	}
 	return ref, err

@@ -43,9 +43,10 @@ func TestAHostedVersionCanBeTakenDown(t *testing.T) {
 		Equal(t, "the evidence", admin.Read("lib-2.0.0.tgz"), string(tarball))
 
 		// Unpublishing a neighbour leaves it, and neither its delete nor a purge lets it in again.
-		npm.Run("npm", "unpublish", "lib@3.0.0")
+		asAdmin := "--//" + r.Host() + npmPath + ":_authToken=" + AdminToken
+		npm.Run("npm", "unpublish", "lib@3.0.0", asAdmin)
 		Equal(t, "stored", admin.column("version list main/npm lib --include-blocked", "name"), []string{"1.0.0", "2.0.0"})
-		npm.Run("npm", "unpublish", "lib@2.0.0")
+		npm.Run("npm", "unpublish", "lib@2.0.0", asAdmin)
 		Equal(t, "stored", admin.column("version list main/npm lib --include-blocked", "name"), []string{"1.0.0"})
 		r.EmptyTrash(t, "main")
 		publish("2.0.0").Fail("malware", "npm", "publish")
@@ -68,7 +69,7 @@ func TestABlockHoldsInItsScope(t *testing.T) {
 	admin.run("namespace create other")
 	admin.run("repo create main/files --format generic")
 	admin.run("repo create other/files --format generic")
-	admin.run("repo create main/all --format generic --member main/files --publish-to main/files")
+	admin.run("repo create main/all --format generic --kind virtual --member main/files --publish-to main/files")
 	admin.run("block add main/all tool:3 --reason virtual")
 	for repository, statuses := range map[string][3]int{"other/files": {403, 201, 201}, "main/files": {403, 403, 201}, "main/all": {403, 403, 403}} {
 		for i, status := range statuses {
@@ -118,6 +119,10 @@ func TestABlockedMavenVersionLeavesTheMetadata(t *testing.T) {
 	r.Do(t, "GET", metadata, nil).Want(200, "<release>1.0<")
 	admin.run("block add main/maven evil:lib:1.0 --reason malware")
 	r.Do(t, "DELETE", mavenRoot+"evil/lib/1.0", nil).Want(204)
+
+	r.CreateVirtual(t, "main/all", v1.Format_FORMAT_MAVEN, &v1.Member{Repository: "main/maven", TakesPublishes: true})
+	admin.run("block add main/all evil:lib:2.0 --reason virtual")
+	r.Do(t, "PUT", "/maven/main/all/evil/lib/2.0/lib-2.0.jar", []byte("classes")).Want(403, "virtual")
 }
 
 func TestABlockedIndexCoversWhatNoOtherNeeds(t *testing.T) {
@@ -166,11 +171,37 @@ func TestABlockedIndexCoversWhatNoOtherNeeds(t *testing.T) {
 
 	// The fix shares an image with it, which the pusher must be asked to send again.
 	r.Do(t, "HEAD", cart+"blobs/"+Digest([]byte("base")), nil).Want(404)
+	upload("bad") // As a job that runs again does, before its manifest is refused.
+	want(403, []byte("bad"))
 	second := index(image("good"), image("fixed"))
 	r.Do(t, "PUT", cart+"manifests/2", second).Want(201)
 	want(200, second, good, []byte("good"), []byte("base"))
 	want(403, first, bad, []byte("bad"))
 	r.Do(t, "GET", cart+"tags/list", nil).Want(200, `"tags":["2"]`)
+}
+
+func TestALayerOfABlockedImageComesFromAMemberThatNeedsIt(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	admin := adminOf(t, r)
+	for _, name := range []string{"staging", "releases"} {
+		admin.run("repo create main/" + name + " --format oci")
+		var described []any
+		for _, layer := range []string{"base", name} {
+			r.Do(t, "POST", "/v2/main/"+name+"/cart/blobs/uploads/?digest="+Digest([]byte(layer)), []byte(layer)).Want(201)
+			described = append(described, fmt.Sprintf(`{"mediaType":"application/octet-stream","digest":%q,"size":%d}`, Digest([]byte(layer)), len(layer)))
+		}
+		r.Do(t, "PUT", "/v2/main/"+name+"/cart/manifests/"+name, fmt.Appendf(nil, `{"schemaVersion":2,"config":%s,"layers":[%s]}`, described...)).Want(201)
+	}
+	r.CreateVirtual(t, "main/all", v1.Format_FORMAT_OCI, &v1.Member{Repository: "main/staging"}, &v1.Member{Repository: "main/releases"})
+	admin.run("block add main/staging cart:staging --reason malware")
+	for layer, status := range map[string]int{"base": 200, "releases": 200, "staging": 403} {
+		r.Do(t, "GET", "/v2/main/all/cart/blobs/"+Digest([]byte(layer)), nil).Want(status)
+	}
+
+	// The admin of a virtual repository learns nothing of members that it cannot read.
+	output := admin.as(r.Token(t, "lead", "admin:main/all", "reader:main/releases")).run("block add main/all * --reason all", "main/releases")
+	Equal(t, "it names the other member", strings.Contains(output, "staging"), false)
 }
 
 func TestReadersGetWhatACacheServes(t *testing.T) {
@@ -191,6 +222,24 @@ func TestReadersGetWhatACacheServes(t *testing.T) {
 	admin.run("repo update main/cache --min-age 72h")
 	reader.fail("download main/cache tool 1 a -o b", "minimum age")
 	Equal(t, "packages", reader.column("package list main/cache", "name"), nil)
+}
+
+func TestABlockedSnapshotIsNotReadByItsDigest(t *testing.T) {
+	t.Parallel()
+	const jar = "/g/a/1-SNAPSHOT/a-1-SNAPSHOT.jar"
+	r, upstream := Start(t, Options{}), NewUpstream(t)
+	upstream.Put(jar, []byte("classes"))
+	r.CreateRemote(t, "main/cache", v1.Format_FORMAT_MAVEN, &v1.RemoteSettings{UpstreamUrl: upstream.URL})
+	r.Do(t, "GET", "/maven/main/cache"+jar, nil).Want(200)
+	reads := func() bool {
+		file := &v1.FileSelector{Package: "g:a", By: &v1.FileSelector_Digest{Digest: Digest([]byte("classes"))}}
+		_, err := r.Admin.Blobs.OpenFile(t.Context(), &v1.OpenFileRequest{Repository: "main/cache", File: file})
+		return err == nil
+	}
+	Eventually(t, "it is cached", reads)
+	adminOf(t, r).run("block add main/cache g:a:1-SNAPSHOT --reason malware")
+	r.Do(t, "GET", "/maven/main/cache"+jar, nil).Want(403)
+	Equal(t, "it is read by digest", reads(), false)
 }
 
 func TestUncheckedBlocksAreMarkedAndCanBeRemoved(t *testing.T) {

@@ -40,7 +40,7 @@ func TestSettingUpOneURL(t *testing.T) {
 	admin.run("block add main/cache evil --reason malware")
 	admin.run("block add main/cache lib <1.2.3 --reason CVE")
 	admin.run("block remove main/cache evil")
-	Equal(t, "blocks", strings.Fields(admin.run("block list main/cache"))[3:], []string{"lib", "<1.2.3", "CVE"})
+	Equal(t, "blocks", strings.Fields(admin.run("block list main/cache"))[6:], []string{"lib", "<1.2.3", "CVE", "main/cache", "npm", "-"})
 
 	admin.run("alias set https://Old.test:8443/repository/npm/ main/all", "old.test/repository/npm now serves")
 	admin.run("alias set images.test main/oci")
@@ -55,8 +55,8 @@ func TestSettingUpOneURL(t *testing.T) {
 		"repo update main/cache --member npm":                 "only a virtual repository",
 		"repo update main/cache --upstream-user robot":        "--upstream-secret-file",
 		"block add main/cache lib":                            "needs a reason",
-		"block add main/all lib --reason x":                   "needs one that is remote",
-		"block add main/cache lib 1..x --reason x":            "VERSIONS:",
+		"block add main/all @scope --reason x":                "is not an npm package",
+		"block add main/cache lib 1..x --reason x":            "is not a range",
 		"block remove main/cache lib":                         "no block",
 		"package release main/npm never":                      "does not hold the name",
 		"alias set /images main/oci":                          "below /v2",
@@ -90,7 +90,7 @@ func TestAMirrorHasNoFallbackAndAPullSecretWorks(t *testing.T) {
 	}](t, secret.Data[".dockerconfigjson"]).Auths[r.Host()].Auth
 	r.Do(t, "GET", "/v2/", nil, "Authorization: Basic "+base64.StdEncoding.EncodeToString(auth)).Want(200)
 
-	if _, warning, _ := adminOf(t, r).try("setup kubernetes"); !strings.Contains(warning, "can do more than read") {
-		t.Errorf("an admin's token went into a pull secret with the warning %q", warning)
+	if _, warning, _ := adminOf(t, r).try("setup kubernetes"); !strings.Contains(warning, "which has reader:main/oci.") {
+		t.Errorf("the pull secret of an admin got more than the role reader: %q", warning)
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 func (a *app) upload() *cobra.Command {
@@ -49,7 +50,7 @@ func (a *app) upload() *cobra.Command {
 		// From here on every call retries, so that a restart between two files ends nothing.
 		return a.moveAll(ctx, transfers, func(ctx context.Context, one transfer, progress func(client.Progress)) (*v1.File, error) {
 			one.ref.Repository = repository
-			return a.uploadOne(ctx, api, one, progress)
+			return a.uploadOne(wire.WithVia(ctx, args[0]), api, one, progress)
 		})
 	})
 	command.Flags().StringVar(&name, "name", "", "the `name` to store one file under, which may have slashes (default: its own)")

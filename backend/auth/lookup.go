@@ -2,26 +2,41 @@ package auth
 
 import (
 	"context"
+	"time"
 
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 )
 
-// newLookups finds tokens in one lane. A token that does not work is never cached, so
-// this is what keeps any number of them to one connection. The value is nil for an unknown one.
+const (
+	lookupTimeout = 10 * time.Second
+	maxBatch      = 1000
+	// missPause follows a query for a token that does not work. Such answers are
+	// never cached, so this is what bounds their cost.
+	missPause = 5 * time.Millisecond
+)
+
+// newLookups finds tokens with one query at a time, so that any number of bad ones take
+// one connection. The value is nil for an unknown token.
 func newLookups(database *db.DB) *db.Gatherer[secretHash, *query.FindCredentialsRow] {
-	return db.NewGatherer(1, func(ctx context.Context, wanted []secretHash) ([]*query.FindCredentialsRow, error) {
+	var notBefore time.Time
+	return db.NewSerialGatherer(maxBatch, func(ctx context.Context, wanted []secretHash) ([]*query.FindCredentialsRow, error) {
+		time.Sleep(time.Until(notBefore))
+		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+		defer cancel()
 		hashes := make([][]byte, len(wanted))
 		for i := range wanted {
 			hashes[i] = wanted[i][:]
 		}
 		rows, err := database.Read.FindCredentials(ctx, hashes)
-		found := make([]*query.FindCredentialsRow, len(wanted))
+		byHash := make(map[secretHash]*query.FindCredentialsRow, len(rows))
 		for _, row := range rows {
-			for i, hash := range wanted {
-				if hash == secretHash(row.SecretHash) {
-					found[i] = &row
-				}
+			byHash[secretHash(row.SecretHash)] = &row
+		}
+		found := make([]*query.FindCredentialsRow, len(wanted))
+		for i, hash := range wanted {
+			if found[i] = byHash[hash]; found[i] == nil || found[i].RevokedAt != nil || found[i].DisabledAt != nil {
+				notBefore = time.Now().Add(missPause)
 			}
 		}
 		return found, err

@@ -18,7 +18,10 @@ const (
 // than for one. A lookup runs at once while there is a free lane, and otherwise joins
 // the next statement. It never joins one under way, so it sees every earlier commit.
 type Gatherer[K, V any] struct {
-	lookUp func(context.Context, []K) ([]V, error)
+	lookUp  func(context.Context, []K) ([]V, error)
+	maxKeys int
+	// serial keeps a slow statement from handing its lane on.
+	serial bool
 
 	mu        sync.Mutex
 	freeLanes int
@@ -42,7 +45,12 @@ type gathering[K, V any] struct {
 // NewGatherer runs at most lanes statements at once, not counting slow ones. lookUp
 // returns a value for each key, in order.
 func NewGatherer[K, V any](lanes int, lookUp func(context.Context, []K) ([]V, error)) *Gatherer[K, V] {
-	return &Gatherer[K, V]{lookUp: lookUp, freeLanes: lanes}
+	return &Gatherer[K, V]{lookUp: lookUp, freeLanes: lanes, maxKeys: maxGathered}
+}
+
+// NewSerialGatherer runs one statement at a time, however slow, for up to maxKeys keys.
+func NewSerialGatherer[K, V any](maxKeys int, lookUp func(context.Context, []K) ([]V, error)) *Gatherer[K, V] {
+	return &Gatherer[K, V]{lookUp: lookUp, freeLanes: 1, maxKeys: maxKeys, serial: true}
 }
 
 // Get looks one key up. A caller that gives up fails no other.
@@ -63,7 +71,7 @@ func (g *Gatherer[K, V]) Get(ctx context.Context, key K) (none V, err error) {
 func (g *Gatherer[K, V]) join(ctx context.Context, key K) (_ *gathering[K, V], position int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.waiting) == 0 || len(g.waiting[len(g.waiting)-1].keys) == maxGathered {
+	if len(g.waiting) == 0 || len(g.waiting[len(g.waiting)-1].keys) == g.maxKeys {
 		next := &gathering[K, V]{done: make(chan struct{})}
 		next.ctx, next.cancel = context.WithCancel(context.WithoutCancel(ctx))
 		g.waiting = append(g.waiting, next)
@@ -89,11 +97,14 @@ func (g *Gatherer[K, V]) leave(left *gathering[K, V]) {
 
 func (g *Gatherer[K, V]) runLane() {
 	for next := g.take(); next != nil; next = g.take() {
-		handover := time.AfterFunc(laneTimeout, g.runLane)
+		var handover *time.Timer
+		if !g.serial {
+			handover = time.AfterFunc(laneTimeout, g.runLane)
+		}
 		next.values, next.err = g.lookUp(next.ctx, next.keys)
 		next.cancel()
 		close(next.done)
-		if !handover.Stop() {
+		if handover != nil && !handover.Stop() {
 			return
 		}
 	}

@@ -97,8 +97,9 @@ func (t Target) check() error {
 	return cmp.Or(names.CheckEntry("package", strings.TrimSpace(t.Package)), names.CheckText("the versions", t.Versions, names.MaxEntryBytes))
 }
 
-// SetBlock adds the blocks that a target stands for, or changes their reason.
-func (s *Service) SetBlock(ctx context.Context, target Target, reason string) (*v1.SetBlockResponse, error) {
+// SetBlock adds the blocks that a target stands for, or changes their reason. It reports
+// matches only in the repositories that the caller can read.
+func (s *Service) SetBlock(ctx context.Context, target Target, reason string, canRead func(*catalog.Repository) bool) (*v1.SetBlockResponse, error) {
 	if err := cmp.Or(target.check(), names.CheckText("the reason", reason, maxReasonBytes)); err != nil {
 		return nil, err
 	}
@@ -125,7 +126,7 @@ func (s *Service) SetBlock(ctx context.Context, target Target, reason string) (*
 	if err := s.db.Transact(ctx, func(tx *db.Tx) error { return s.store(ctx, tx, where, rows) }); err != nil {
 		return nil, err
 	}
-	return response, s.addMatches(ctx, where, rows, response)
+	return response, s.addMatches(ctx, where, rows, canRead, response)
 }
 
 func (s *Service) store(ctx context.Context, tx *db.Tx, where scope, rows []query.ScopedBlock) error {

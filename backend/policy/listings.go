@@ -47,9 +47,18 @@ func (v *Verdicts) fallback(tag, blocked string) string {
 	return ""
 }
 
-// Versions leaves out those that are refused.
+// Versions leaves out those that are refused. Young images stay, as their tags do: their
+// parts take their date from them.
 func (v *Verdicts) Versions(versions []catalog.Version) []catalog.Version {
-	return slices.DeleteFunc(versions, func(one catalog.Version) bool { return v.CheckVersion(one.Name, one.PublishedAt) != nil })
+	if v == nil {
+		return versions
+	}
+	return slices.DeleteFunc(versions, func(one catalog.Version) bool {
+		if v.rules.VersionsAreDigests {
+			return v.CheckBlocks(one.Name) != nil
+		}
+		return v.CheckVersion(one.Name, one.PublishedAt) != nil
+	})
 }
 
 // ListVersions is Catalog.ListVersions for what is served. A page may be short, but only the last is empty.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
@@ -19,7 +20,9 @@ const maxMatches = 1000
 var likePattern = strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`, "*", "%", "?", "_")
 
 // addMatches lists the stored versions that new blocks cover. They have one name for each format.
-func (s *Service) addMatches(ctx context.Context, where scope, rows []query.ScopedBlock, response *v1.SetBlockResponse) error {
+func (s *Service) addMatches(
+	ctx context.Context, where scope, rows []query.ScopedBlock, canRead func(*catalog.Repository) bool, response *v1.SetBlockResponse,
+) error {
 	for _, rules := range where.ecosystems {
 		var blocks []*block
 		for _, row := range rows {
@@ -30,7 +33,7 @@ func (s *Service) addMatches(ctx context.Context, where scope, rows []query.Scop
 		if len(blocks) == 0 {
 			continue
 		}
-		packages, err := s.db.Slow.PackagesLike(ctx, where.packagesLike(rules, blocks[0].pattern))
+		packages, err := s.db.Slow.PackagesLike(ctx, where.packagesLike(rules, blocks[0].pattern, canRead))
 		if err != nil {
 			return err
 		}
@@ -49,7 +52,7 @@ func (s *Service) addMatches(ctx context.Context, where scope, rows []query.Scop
 	return nil
 }
 
-func (s scope) packagesLike(rules *ecosystem.Ecosystem, pattern string) query.PackagesLikeParams {
+func (s scope) packagesLike(rules *ecosystem.Ecosystem, pattern string, canRead func(*catalog.Repository) bool) query.PackagesLikeParams {
 	params := query.PackagesLikeParams{Format: int32(rules.Format), NamespaceID: s.namespace, RepositoryIDs: []uuid.UUID{}, MaxRows: maxMatches}
 	for _, name := range rules.Names(pattern) {
 		params.Patterns = append(params.Patterns, likePattern.Replace(name))
@@ -61,7 +64,9 @@ func (s scope) packagesLike(rules *ecosystem.Ecosystem, pattern string) query.Pa
 	if s.repository.Virtual != nil {
 		params.NamespaceID = nil
 		for _, member := range s.repository.Virtual.Members {
-			params.RepositoryIDs = append(params.RepositoryIDs, member.ID)
+			if canRead(member.Repository) {
+				params.RepositoryIDs = append(params.RepositoryIDs, member.ID)
+			}
 		}
 	}
 	return params

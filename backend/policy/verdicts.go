@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/checksum"
+	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
@@ -149,8 +150,9 @@ func (v *Verdicts) CheckVersion(name string, date time.Time) error {
 	return nil
 }
 
-// CheckBlob refuses bytes that are blocked by their digest, or that only blocked versions have.
-func (v *Verdicts) CheckBlob(ctx context.Context, digest checksum.Digest) error {
+// checkBlob refuses bytes that are blocked by their digest, or that only blocked versions have. A lease
+// shows that a pusher has sent them again, which lets it publish them and lets nobody read them.
+func (v *Verdicts) checkBlob(ctx context.Context, digest checksum.Digest, forPublishing bool) error {
 	if v == nil {
 		return nil
 	}
@@ -169,11 +171,22 @@ func (v *Verdicts) CheckBlob(ctx context.Context, digest checksum.Digest) error 
 	for _, holder := range holders {
 		if c, blocked := v.stored.coverOf(holder.Version); blocked {
 			refusal = v.refuse(cover{c.block, c.name, true})
-		} else if holder.Live {
+		} else if holder.Live && (holder.Version != "" || forPublishing) {
 			return nil
 		}
 	}
 	return refusal
+}
+
+// Needs reports whether a live and unblocked version has a blob, in a package that has blocks.
+func (v *Verdicts) Needs(ctx context.Context, digest checksum.Digest) (bool, error) {
+	if v == nil || len(v.stored.versions) == 0 {
+		return false, nil
+	}
+	holders, err := v.holdersOf(ctx, digest)
+	return slices.ContainsFunc(holders, func(holder query.HoldersOfBlobRow) bool {
+		return holder.Live && holder.Version != "" && v.CheckBlocks(holder.Version) == nil
+	}), err
 }
 
 // CheckContent refuses bytes that are themselves a blocked version.
@@ -190,7 +203,7 @@ func (v *Verdicts) CheckSelector(ctx context.Context, selector catalog.FileSelec
 	case v == nil:
 		return nil
 	case !selector.Digest.IsZero():
-		return v.CheckBlob(ctx, selector.Digest)
+		return v.checkBlob(ctx, selector.Digest, selector.WithLease)
 	case v.rules.VersionsAreDigests:
 		return v.CheckBlocks(cmp.Or(selector.Tag, selector.Version))
 	case selector.Tag != "":
@@ -213,6 +226,9 @@ func (v *Verdicts) CheckFile(selector catalog.FileSelector, file *catalog.File) 
 			return v.CheckVersion(name, stored.PublishedAt)
 		}
 		return v.CheckBlocks(name)
+	case file.CheckedAt != nil && len(v.blocks) > 0:
+		// An upstream's document belongs to no stored version, and may be a blocked one's file.
+		return fault.New(fault.NotFound, "%s not found in %s", selector, v.repo.Name)
 	}
 	return v.CheckVersion("", file.Date())
 }
@@ -233,7 +249,7 @@ func (v *Verdicts) CheckPublication(ctx context.Context, p *catalog.Publication)
 		if file.Digest.IsZero() {
 			continue
 		}
-		if err := v.CheckBlob(ctx, file.Digest); err != nil {
+		if err := v.checkBlob(ctx, file.Digest, true); err != nil {
 			return err
 		}
 	}

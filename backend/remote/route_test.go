@@ -106,22 +106,27 @@ func TestReservedMergedAndTrustedNames(t *testing.T) {
 	w.wantRoute(AdminToken, "@team/x", "team/jars main/old >team/jars")
 }
 
-func TestAReaderCanNeitherPlantNorReadPastAShim(t *testing.T) {
+func TestAReaderCanNeitherPlantNorReadPastABlock(t *testing.T) {
 	w, content := newWorld(t, Options{}), Bytes("blocked", large)
 	w.upstream.Put("/f", content)
 	w.want(w.file("/f"), content)
 	w.CreateVirtual(t, all, v1.Format_FORMAT_MAVEN, &v1.Member{Repository: cache})
 	token := w.Token(t, "builder", "publisher:main")
+	Must(w.Admin.Remotes.SetBlock(t.Context(), &v1.SetBlockRequest{Repository: cache, Block: &v1.Block{Package: "p*", Reason: "unsafe"}}))(t)
+	withKey := wire.IncludeBlocked(wire.WithCaller(t.Context(), wire.Caller{Token: token, ShimKey: ShimKey}))
+	wantReason(t, errorOf(w.open(withKey, w.file("/f"))), "BLOCKED", "unsafe")
 	for _, key := range []string{"", "a guess"} {
 		caller, ctx := w, wire.WithCaller(t.Context(), wire.Caller{Token: token, ShimKey: key})
 		file := &v1.FileSelector{Package: "p", By: &v1.FileSelector_Digest{Digest: Digest(content)}}
 		reading := Must(w.Admin.Blobs.ReadBlob(ctx, &v1.ReadBlobRequest{Repository: cache, File: file}))(t)
+		wantReason(t, errorOf(reading.Receive()), "BLOCKED", "unsafe")
+		wantReason(t, errorOf(w.Admin.Blobs.OpenFile(ctx, &v1.OpenFileRequest{Repository: cache, File: file})), "BLOCKED", "unsafe")
+		resolved := Must(w.Admin.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{Repository: all, Package: "p"}))(t)
+		Equal(t, "the upstream that a reader is shown", resolved.GetSources()[0].GetUpstreamUrl(), "")
 		for _, err := range []error{
-			errorOf(caller.open(ctx, w.file("/planted"))), errorOf(reading.Receive()),
-			errorOf(w.Admin.Blobs.OpenFile(ctx, &v1.OpenFileRequest{Repository: cache, File: file})),
+			errorOf(caller.open(ctx, w.file("/planted"))),
 			errorOf(w.Admin.Remotes.CacheVersion(ctx, &v1.CacheVersionRequest{Repository: cache})),
 			errorOf(w.Admin.Remotes.Forward(ctx, &v1.ForwardRequest{Repository: cache, Url: w.upstream.URL + "/planted"})),
-			errorOf(w.Admin.Remotes.ResolveSources(ctx, &v1.ResolveSourcesRequest{Repository: all, Package: "p"})),
 		} {
 			wantReason(t, err, "PERMISSION_DENIED", "shim_key")
 		}

@@ -42,7 +42,7 @@ func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) 
 		MayPublish: mayPublish, Verdicts: verdicts,
 	})
 	if err != nil {
-		return nil, err
+		return nil, s.yieldToOtherMembers(ctx, selector, err)
 	}
 	return &v1.OpenFileResponse{
 		File: fileWithSums(&grant.File.File, grant.Sums), Delivery: grant.Delivery,
@@ -122,7 +122,7 @@ func (s blobService) MountBlob(ctx context.Context, request *v1.MountBlobRequest
 		}
 		verdicts, err := s.verdictsIn(ctx, repo, nil, pkg)
 		if err == nil {
-			err = verdicts.CheckBlob(ctx, digest)
+			err = verdicts.CheckSelector(ctx, catalog.FileSelector{Digest: digest})
 		}
 		if fault.Is(err, fault.Blocked) {
 			return false, nil

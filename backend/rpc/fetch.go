@@ -35,7 +35,7 @@ func (s remoteService) Fetch(ctx context.Context, given *v1.FetchRequest, stream
 		return err
 	}
 	if err := s.admitFetch(ctx, verdicts, request, given.GetDocumentVersion()); err != nil {
-		return err
+		return s.yieldToOtherMembers(ctx, request.Selector, err)
 	}
 	head, body, err := s.Remotes.Fetch(ctx, request)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/auth"
 	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/policy"
@@ -79,6 +80,39 @@ func (p Parts) writeVerdicts(ctx context.Context, pkg string) (*policy.Verdicts,
 	return p.Policy.For(ctx, policy.Subject{Repository: c.repository, Package: pkg, Via: via})
 }
 
+// yieldToOtherMembers turns the refusal of a blocked image's part into an absence if another member of
+// the virtual repository has an unblocked image that needs it. The caller then goes on to that one.
+func (p Parts) yieldToOtherMembers(ctx context.Context, selector catalog.FileSelector, refusal error) error {
+	if !policy.IsInherited(refusal) {
+		return refusal
+	}
+	c := callOf(ctx)
+	via, err := c.via(ctx)
+	if err != nil || via == nil {
+		return cmp.Or(err, refusal)
+	}
+	digest := selector.Digest
+	if digest.IsZero() {
+		if digest, err = checksum.ParseDigest(selector.Version); err != nil {
+			return refusal
+		}
+	}
+	route, err := p.Remotes.Route(ctx, via, []string{selector.Package}, c.canRead)
+	if err != nil {
+		return err
+	}
+	for _, source := range route.Sources {
+		verdicts, err := p.verdictsIn(ctx, source, via, selector.Package)
+		if err != nil {
+			return err
+		}
+		if needed, err := verdicts.Needs(ctx, digest); err != nil || needed {
+			return cmp.Or(err, error(fault.New(fault.NotFound, "%s not found in %s", selector, c.repository.Name)))
+		}
+	}
+	return refusal
+}
+
 func (s remoteService) CheckVersions(ctx context.Context, request *v1.CheckVersionsRequest) (*v1.CheckVersionsResponse, error) {
 	err := cmp.Or(names.CheckEntry("package", request.GetPackage()), names.CheckSize("the list of candidates", len(request.GetCandidates()), maxCandidates))
 	if err != nil {
@@ -111,7 +145,8 @@ func (s remoteService) CheckVersions(ctx context.Context, request *v1.CheckVersi
 func (s remoteService) SetBlock(ctx context.Context, request *v1.SetBlockRequest) (*v1.SetBlockResponse, error) {
 	block := request.GetBlock()
 	selector := ecosystem.Selector{Package: block.GetPackage(), Versions: block.GetVersions()}
-	return s.Policy.SetBlock(ctx, policy.Target{Scope: callOf(ctx).scope, Format: request.GetFormat(), Selector: selector}, block.GetReason())
+	c := callOf(ctx)
+	return s.Policy.SetBlock(ctx, policy.Target{Scope: c.scope, Format: request.GetFormat(), Selector: selector}, block.GetReason(), c.canRead)
 }
 
 func (s remoteService) DeleteBlock(ctx context.Context, request *v1.DeleteBlockRequest) (*v1.DeleteBlockResponse, error) {

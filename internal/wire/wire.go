@@ -20,7 +20,7 @@ const (
 	ShimKeyHeader = "Stowage-Shim-Key"
 	// ViaHeader names the virtual repository that a call is made for, so that its blocks apply.
 	ViaHeader = "Stowage-Via"
-	// IncludeBlockedHeader, set to true, lets an admin read what blocks and minimum age refuse.
+	// IncludeBlockedHeader with the value true lets an admin read what blocks and minimum age refuse.
 	IncludeBlockedHeader = "Stowage-Include-Blocked"
 )
 

@@ -14,10 +14,10 @@ import (
 )
 
 func (q *request) put(ctx context.Context) error {
-	targets, err := q.writers(ctx, q.written(), v1.Role_ROLE_PUBLISHER)
+	ctx, targets, err := q.writers(ctx, q.written(), v1.Role_ROLE_PUBLISHER)
 	if err != nil && q.isMetadata() && len(q.directory()) > 0 {
 		// A plugin's publisher may have rights only on the member that its group is reserved for.
-		if ofGroup, groupErr := q.writers(ctx, coordinates{pkg: groupAt(q.directory())}, v1.Role_ROLE_PUBLISHER); groupErr == nil {
+		if _, ofGroup, groupErr := q.writers(ctx, coordinates{pkg: groupAt(q.directory())}, v1.Role_ROLE_PUBLISHER); groupErr == nil {
 			targets, err = ofGroup, nil
 		}
 	}
@@ -36,21 +36,21 @@ func (q *request) put(ctx context.Context) error {
 }
 
 // writers returns the hosted repositories that take a write, and on which the caller has
-// the role. There is at least one.
-func (q *request) writers(ctx context.Context, at coordinates, role v1.Role) (allowed []string, err error) {
+// the role. There is at least one. The context is that of upstream.ForWriting.
+func (q *request) writers(ctx context.Context, at coordinates, role v1.Role) (_ context.Context, allowed []string, err error) {
 	ctx, repositories, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{Repository: q.repository, Package: at.pkg, Version: at.version})
 	for _, repository := range repositories {
 		switch err = web.Authorize(ctx, q.Backend, repository, role); {
 		case err == nil:
 			allowed = append(allowed, repository)
 		case !client.HasReason(err, v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED):
-			return nil, err
+			return ctx, nil, err
 		}
 	}
 	if len(allowed) == 0 {
-		return nil, err
+		return ctx, nil, err
 	}
-	return allowed, nil
+	return ctx, allowed, nil
 }
 
 func (p path) isMetadata() bool {
@@ -149,7 +149,7 @@ func (q *request) readXML(what string, lease *web.Lease) ([]byte, xmlFacts, erro
 // deleteVersion takes the path of a version's directory.
 func (q *request) deleteVersion(ctx context.Context) error {
 	at, ok := coordinatesAt(q.segments)
-	targets, err := q.writers(ctx, at, v1.Role_ROLE_ADMIN)
+	ctx, targets, err := q.writers(ctx, at, v1.Role_ROLE_ADMIN)
 	if err != nil {
 		return err
 	}
