@@ -89,7 +89,7 @@ func TestABlockHoldsInItsScope(t *testing.T) {
 	team := admin.as(r.Token(t, "lead", "admin:other"))
 	team.fail("block add * tool 4 --reason mine", "admin on the instance")
 	team.fail("block remove other tool 1", "has no block")
-	team.run("block add other tool 2,3 --format generic --reason mine", "other/files tool 2 other/files tool 3")
+	team.run("block add other tool 2,3 --format generic --reason mine", "other/files tool 2", "other/files tool 3")
 	r.Do(t, "GET", "/generic/other/files/", nil).Want(200, `"packages":[]`)
 	team.run("block remove other tool 2,3")
 	r.Do(t, "GET", path("other/files", "2"), nil).Want(200)
