@@ -144,8 +144,9 @@ func TestNPMFiveThousandVersions(t *testing.T) {
 				build_group, metadata, counts_as_download, outlives_version, created_at
 			FROM files, copies
 		), usage AS (
-			INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, at)
-			SELECT namespace_id, unnest(ARRAY[namespace_id, repository_id]), 4999, 0, now() FROM packages
+			INSERT INTO usage_journal (namespace_id, scope_id, versions, bytes, metadata_bytes, at)
+			SELECT p.namespace_id, unnest(ARRAY[p.namespace_id, repository_id]), 4999, 0, 4999 * version_bytes(v), now()
+			FROM packages p, versions v
 		)
 		UPDATE packages SET version_count = 5000 RETURNING name`)
 

@@ -114,6 +114,8 @@ func TestNPMCommands(t *testing.T) {
 		t.Error("logout kept the token")
 	}
 
+	shell.Fail("the role admin", "npm", "unpublish", "@acme/tool@1.0.0")
+	npmLogin(t, shell, testenv.AdminToken)
 	shell.Run("npm", "unpublish", "@acme/tool@1.0.0")
 	served("@acme/tool/1.0.0").Want(http.StatusNotFound)
 	served("@acme/tool/latest").Want(http.StatusOK, `"2.0.0"`)

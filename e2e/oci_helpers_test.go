@@ -48,9 +48,9 @@ func ociShell(t *testing.T, programs ...string) testenv.Shell {
 }
 
 // ociLogin pastes the output of `stowage setup docker`, with another command in docker's place.
-func ociLogin(t *testing.T, registry *testenv.Registry, shell testenv.Shell, docker string) {
+func ociLogin(t *testing.T, registry *testenv.Registry, shell testenv.Shell, docker string, repositories ...string) {
 	t.Helper()
-	shell.Run("sh", "-ec", "docker() { "+docker+"; }\n"+registry.Setup(t, "docker"))
+	shell.Run("sh", "-ec", "docker() { "+docker+"; }\n"+registry.Setup(t, append([]string{"docker"}, repositories...)...))
 }
 
 // ociLayout builds an OCI image layout, as files by name.

@@ -146,7 +146,7 @@ func ociThroughAVirtualRepository(t *testing.T, registry *testenv.Registry) {
 		shell.Run("skopeo", "copy", "--all", "--preserve-digests", "--insecure-policy", "--dest-tls-verify=false",
 			"--dest-creds=stranger:"+ociUpstreamPassword, "oci:"+layout, "docker://"+address+"/"+image)
 	}
-	ociLogin(t, registry, shell, ociCraneLogin)
+	ociLogin(t, registry, shell, ociCraneLogin, "main/all")
 	shell.Run("crane", "push", "private", all+"acme/app:1")
 
 	shell.Run("crane", "auth", "login", registry.Host(), "--username=me", "--password="+registry.Token(t, "reader", "reader:main"))

@@ -39,6 +39,8 @@ func ociCraneRoundTrip(t *testing.T, registry *testenv.Registry) {
 	testenv.Equal(t, "stored after a copy", registry.Stored(t, "main/oci"), [2]int64{stored[0] + 3, stored[1]})
 	shell.Run("crane", "validate", "--remote", name+"-copy:index")
 	shell.Run("crane", "tag", name+":index", "latest")
+	shell.Fail("the role admin", "crane", "delete", name+"@"+image)
+	shell.Run("crane", "auth", "login", registry.Host(), "--username=admin", "--password="+testenv.AdminToken)
 	shell.Run("crane", "delete", name+"@"+image)
 	testenv.Equal(t, "tags", shell.Run("crane", "ls", name), "index\nlatest\n")
 	if listed := shell.Run("crane", "catalog", registry.Host()); !strings.Contains(listed, "main/oci/crane/app\nmain/oci/crane/app-copy\n") {
@@ -74,7 +76,7 @@ func ociSkopeo(t *testing.T, registry *testenv.Registry) {
 	testenv.Equal(t, "type", list.Header.Get("Content-Type"), "application/vnd.docker.distribution.manifest.list.v2+json")
 	testenv.Equal(t, "the pulled list", shell.Read("pulled-docker/manifest.json"), string(list.Body))
 
-	shell.Run("skopeo", "delete", "--tls-verify=false", name+":docker")
+	shell.Run("skopeo", "delete", "--tls-verify=false", "--creds=admin:"+testenv.AdminToken, name+":docker")
 	var listed struct{ Tags []string }
 	testenv.Check(t, json.Unmarshal([]byte(shell.Run("skopeo", "list-tags", "--tls-verify=false", name)), &listed))
 	testenv.Equal(t, "tags", listed.Tags, []string{"oci"})
@@ -174,7 +176,7 @@ func ociCosign(t *testing.T, registry *testenv.Registry) {
 func ociPolicyAndPublic(t *testing.T, registry *testenv.Registry) {
 	shell, guest, name := ociShell(t, "crane"), ociShell(t), registry.Host()+"/main/releases/app:v1"
 	testenv.NewShell(t, registry).Run("stowage", "repo", "create", "main/releases", "--format", "oci", "--public", "--immutable-tags", "v*")
-	ociLogin(t, registry, shell, ociCraneLogin)
+	ociLogin(t, registry, shell, ociCraneLogin, "main/releases")
 	first := ociWriteImage(t, shell, "first", "amd64")
 	ociWriteImage(t, shell, "second", "arm64")
 	shell.Run("crane", "push", "first", name)
