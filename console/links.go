@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims"
 )
 
 const (
@@ -150,19 +150,15 @@ func (v *visit) packageFrame(section string) frame {
 	name := v.field("name")
 	f := frame{title: name, section: section, trail: v.trailTo(v.scope)}
 	for _, tab := range [][2]string{{"Overview", "package"}, {"Versions", "versions"}, {"Tags", "tags"}} {
-		// Maven and generic repositories get tags only through the API.
-		if tab[0] != "Tags" || section == "Tags" || v.usesTags() {
+		// Some formats get tags only through the API.
+		if tab[0] != "Tags" || section == "Tags" || v.format().Console.UsesTags {
 			f.tabs = append(f.tabs, link{tab[0], v.to(v.scope, tab[1], "name", name), tab[0] == section})
 		}
 	}
 	return f
 }
 
-func (v *visit) usesTags() bool {
-	return v.repository.GetFormat() == v1.Format_FORMAT_NPM || v.isOCI()
-}
-
-func (v *visit) isOCI() bool { return v.repository.GetFormat() == v1.Format_FORMAT_OCI }
+func (v *visit) format() shims.Format { return shims.Find(v.repository.GetFormat()) }
 
 func (f frame) browserTitle() string {
 	if f.section == "" {

@@ -62,13 +62,13 @@ func newSanitizer() *bluemonday.Policy {
 }
 
 // renderReadme relies for safety on its last step alone. Those before it are for looks.
-func renderReadme(text string, lease *web.Lease) (readme, error) {
+func renderReadme(text string, memory *web.Share) (readme, error) {
 	rendered := readme{isCut: len(text) > maxReadmeBytes}
 	text = web.Summary(strings.TrimPrefix(text, "\uFEFF"), maxReadmeBytes)
 	if strings.TrimSpace(text) == "" {
 		return readme{}, nil
 	}
-	if err := lease.Grow(len(text) * parsedPerByte); err != nil {
+	if err := memory.Grow(len(text) * parsedPerByte); err != nil {
 		return readme{}, err
 	}
 	unsafe, ok := toHTML(breakLongLines(text))

@@ -29,7 +29,7 @@ func TestRenderReadme(t *testing.T) {
 		"<!-- hidden -->":                                              "",
 		strings.Repeat("> ", 600) + "x":                                "<pre>" + strings.Repeat("&gt; ", 600) + "x</pre>",
 	} {
-		got, err := renderReadme(text, web.NewBudget(1<<30).Lease())
+		got, err := renderReadme(text, web.NewBudget(1<<30).Share())
 		if err != nil || strings.TrimSpace(got.safeHTML) != want {
 			t.Errorf("%.80q: got %.200q and %v, want %.200q", text, got.safeHTML, err, want)
 		}
@@ -52,7 +52,7 @@ func TestAReadmeThatWouldMultiplyIsShownAsText(t *testing.T) {
 		"unclosed elements":  "<p>" + unclosed.String() + "\n" + strings.Repeat("<p>x\n", 400),
 		"ignored end tags":   "<div>" + closedInVain.String() + "</div>\n" + strings.Repeat("<p>x\n", 400),
 	} {
-		got, err := renderReadme(text, web.NewBudget(1<<30).Lease())
+		got, err := renderReadme(text, web.NewBudget(1<<30).Share())
 		if want := "<pre>" + html.EscapeString(text) + "</pre>"; err != nil || got.safeHTML != want {
 			t.Errorf("%s: %d bytes became %d and %v, want %d", name, len(text), len(got.safeHTML), err, len(want))
 		}
@@ -61,14 +61,14 @@ func TestAReadmeThatWouldMultiplyIsShownAsText(t *testing.T) {
 
 func TestOrdinaryRepetitionIsRendered(t *testing.T) {
 	text := "[a]: https://example.com/a/long/way/to/the/badge.svg\n\n<p><b>unclosed\n\n|a|b|c|\n|-|-|-|\n" + strings.Repeat("|[![a]][a]|**b**|\n", 500)
-	got, err := renderReadme(text, web.NewBudget(1<<30).Lease())
+	got, err := renderReadme(text, web.NewBudget(1<<30).Share())
 	if cells := strings.Count(got.safeHTML, "<td>"); err != nil || cells != 1500 {
 		t.Errorf("got %d cells and %v, want 1500", cells, err)
 	}
 }
 
 func TestALongReadmeIsCut(t *testing.T) {
-	got, err := renderReadme("a"+strings.Repeat("é", maxReadmeBytes), web.NewBudget(1<<30).Lease())
+	got, err := renderReadme("a"+strings.Repeat("é", maxReadmeBytes), web.NewBudget(1<<30).Share())
 	lines := strings.Split(got.safeHTML, "\n")
 	if want := "<p>a" + strings.Repeat("é", maxReadmeBytes/2-1) + "</p>"; err != nil || !got.isCut || strings.Join(lines, "") != want {
 		t.Errorf("got %d bytes, cut %t and %v; want %d bytes", len(got.safeHTML), got.isCut, err, len(want))
@@ -85,7 +85,7 @@ func BenchmarkAwkwardReadmes(b *testing.B) {
 			text := strings.Repeat(piece, maxReadmeBytes/len(piece))
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := renderReadme(text, web.NewBudget(1<<30).Lease()); err != nil {
+				if _, err := renderReadme(text, web.NewBudget(1<<30).Share()); err != nil {
 					b.Fatal(err)
 				}
 			}

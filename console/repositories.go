@@ -11,16 +11,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const revisionField = "revision"
 
 var (
-	formatChoices = []choice{
-		{v1.Format_FORMAT_NPM.String(), "npm"}, {v1.Format_FORMAT_MAVEN.String(), "Maven"},
-		{v1.Format_FORMAT_OCI.String(), "OCI"}, {v1.Format_FORMAT_GENERIC.String(), "Generic files"},
-	}
 	kindChoices = []choice{
 		{v1.RepositoryKind_REPOSITORY_KIND_HOSTED.String(), "Hosted: you publish to it"},
 		{v1.RepositoryKind_REPOSITORY_KIND_REMOTE.String(), "Remote: it caches an upstream registry"},
@@ -41,6 +38,10 @@ func (v *visit) createRepository(ctx context.Context) error {
 	switch request.GetKind() {
 	case v1.RepositoryKind_REPOSITORY_KIND_REMOTE:
 		request.Remote, request.Credential = f.remote(&v1.RemoteSettings{})
+		// A credential never goes to a registry that was not named.
+		if request.GetRemote().GetUpstreamUrl() == "" && request.GetCredential() == nil {
+			request.Remote.UpstreamUrl = shims.Find(request.GetFormat()).DefaultUpstream
+		}
 	case v1.RepositoryKind_REPOSITORY_KIND_VIRTUAL:
 		request.Virtual = f.virtual(nil)
 	}
@@ -163,3 +164,17 @@ func membersWhere(settings *v1.VirtualSettings, condition func(*v1.Member) bool)
 }
 
 func anyMember(*v1.Member) bool { return true }
+
+func formatChoices() (choices []choice) {
+	for _, format := range shims.Formats {
+		choices = append(choices, choice{format.Format.String(), format.Console.Title})
+	}
+	return choices
+}
+
+func upstreamHint(stored *v1.RemoteSettings) string {
+	if stored != nil {
+		return ""
+	}
+	return "Empty means the format's public registry, such as " + shims.Formats[0].DefaultUpstream + "."
+}

@@ -52,7 +52,7 @@ func newRepositoryPage(v *visit) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = choiceField(v, input{name: "format", label: "Format"}, formatChoices).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = choiceField(v, input{name: "format", label: "Format"}, formatChoices()).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -255,7 +255,7 @@ func remoteFields(v *visit, settings *v1.RemoteSettings) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		templ_7745c5c3_Err = textField(v, input{name: "upstream", label: "Upstream URL", value: settings.GetUpstreamUrl(), hint: "Such as https://registry.npmjs.org."}).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = textField(v, input{name: "upstream", label: "Upstream URL", value: settings.GetUpstreamUrl(), hint: upstreamHint(settings)}).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

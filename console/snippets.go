@@ -6,21 +6,20 @@ import (
 	"slices"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/setup"
+	"github.com/stowage-registry/stowage/shims/view"
 )
-
-// snippet is text to copy.
-type snippet struct{ title, text string }
 
 // firstSteps show how to publish to a repository that has nothing yet.
 type firstSteps struct {
 	repository string
-	commands   snippet
+	commands   view.Snippet
 }
 
 // target never has the visitor's own token, which no page may show.
 func (v *visit) target(repository *v1.Repository) (setup.Target, error) {
-	target, err := setup.NewTarget(v.origin(), repository)
+	target, err := setup.NewTarget(v.origin(), shims.Find(repository.GetFormat()).Prefix, repository)
 	if v.caller != nil || !repository.GetPublic() {
 		target.User, target.Token = cmp.Or(v.caller.GetName(), "user"), setup.Placeholder
 	}
@@ -32,16 +31,16 @@ func (v *visit) setup(context.Context) error {
 	if err != nil {
 		return err
 	}
-	var snippets []snippet
-	for _, tool := range setup.Tools {
-		if tool.Format != v.repository.GetFormat() || tool.NeedsToken && target.Token == "" {
+	var snippets []view.Snippet
+	for _, tool := range v.format().Tools {
+		if tool.NeedsToken && target.Token == "" {
 			continue
 		}
 		text, err := tool.Text(target)
 		if err != nil {
 			return err
 		}
-		snippets = append(snippets, snippet{tool.Title, text})
+		snippets = append(snippets, view.Snippet{Title: tool.Title, Text: text})
 	}
 	return v.show(v.scopeFrame("Set up"), setupPage(v, target, snippets))
 }
@@ -57,16 +56,8 @@ func (v *visit) firstStepsIn(rows []repositoryRow) (*firstSteps, error) {
 	repository := slices.MinFunc(rows, func(a, b repositoryRow) int { return cmp.Compare(a.GetFormat(), b.GetFormat()) }).Repository
 	target, err := v.target(repository)
 	steps := &firstSteps{repository: repository.GetName()}
-	switch image := target.Host + "/" + target.Repository + "/hello"; repository.GetFormat() {
-	case v1.Format_FORMAT_NPM:
-		steps.commands = snippet{"With npm", "mkdir hello && cd hello && npm init -y\n" +
-			"echo " + setup.ShellWord(target.SchemelessURL()+":_authToken="+target.Token) + " > .npmrc\n" +
-			"npm publish --registry " + setup.ShellWord(target.URL)}
-	case v1.Format_FORMAT_OCI:
-		steps.commands = snippet{"With Docker", "printf %s " + target.Token + " | docker login " + target.Host + " --username " + setup.ShellWord(target.User) + " --password-stdin\n" +
-			"docker tag IMAGE " + image + "\ndocker push " + image}
-	case v1.Format_FORMAT_GENERIC:
-		steps.commands = snippet{"With curl", "curl --fail-with-body -u :" + target.Token + " -T FILE " + setup.ShellWord(target.URL+"hello/1.0/")}
+	if firstPublish := shims.Find(repository.GetFormat()).Console.FirstPublish; firstPublish != nil {
+		steps.commands = firstPublish(target)
 	}
 	return steps, err
 }

@@ -3,32 +3,25 @@ package console
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"mime"
 	"net/http"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/wire"
 	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/view"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
 type versionView struct {
 	pkg string
 	*v1.Version
-	// foundByTag is the tag in the address, if that is what led to the version.
-	foundByTag string
-	install    []snippet
-	readme     readme
-	files      filePage
-	// One of these is set for its format.
-	npm   *npmFacts
-	image *imageFacts
+	view.Page
+	readme readme
+	files  filePage
 }
 
 // filePage is a part of a version's files, of which a Maven snapshot can have thousands.
@@ -38,34 +31,29 @@ type filePage struct {
 }
 
 func (v *visit) version(ctx context.Context) error {
-	view := versionView{pkg: v.field("name")}
-	if v.field("version") == "" {
-		view.foundByTag = v.field("tag")
-	}
-	var err error
-	if view.Version, err = v.chooseVersion(ctx, view.pkg); err != nil {
-		return err
-	}
-	lease := v.budget.Lease()
-	defer lease.Release()
-	switch v.repository.GetFormat() {
-	case v1.Format_FORMAT_NPM:
-		var text string
-		view.npm, text = parseNPM(view.GetMetadata())
-		view.readme, err = renderReadme(text, lease)
-	case v1.Format_FORMAT_OCI:
-		view.image, err = v.describeImage(ctx, view.pkg, view.Version, lease)
-	default:
-		view.readme, err = v.readmeAmong(ctx, view.GetFiles(), lease)
-	}
+	target, err := v.target(v.repository)
 	if err != nil {
 		return err
 	}
-	view.files = pageOfFiles(view.GetFiles(), v.field(pageField))
-	if view.install, err = v.installLines(view); err != nil {
+	subject := view.Subject{
+		Package: v.field("name"), Target: target, Public: v.repository.GetPublic(),
+		Backend: v.Backend, Memory: v.budget.Share(), MaxDocument: v.Limits.Manifest,
+	}
+	defer subject.Memory.Release()
+	if v.field("version") == "" {
+		subject.FoundByTag = v.field("tag")
+	}
+	if subject.Version, err = v.chooseVersion(ctx, subject.Package); err != nil {
 		return err
 	}
-	return v.show(v.packageFrame("Overview"), versionPage(v, view))
+	shown := versionView{pkg: subject.Package, Version: subject.Version, files: pageOfFiles(subject.GetFiles(), v.field(pageField))}
+	if shown.Page, err = v.format().Console.Describe(ctx, subject); err != nil {
+		return err
+	}
+	if shown.readme, err = readmeOf(ctx, subject, shown.Readme); err != nil {
+		return err
+	}
+	return v.show(v.packageFrame("Overview"), versionPage(v, shown))
 }
 
 // chooseVersion returns the version that the address names, or else the one that a client would get.
@@ -89,8 +77,8 @@ func (v *visit) chooseVersion(ctx context.Context, pkg string) (*v1.Version, err
 	if len(listed.GetVersions()) == 0 {
 		return nil, web.NotFound("package %s has no version in %s", pkg, v.scope)
 	}
-	// The last push to an image is often a signature.
-	at := slices.IndexFunc(listed.GetVersions(), func(one *v1.Version) bool { return v.isOCI() && pullTag(one) != "" })
+	isMain := v.format().Console.IsMain
+	at := slices.IndexFunc(listed.GetVersions(), func(one *v1.Version) bool { return isMain == nil || isMain(one) })
 	return v.getVersion(ctx, pkg, listed.GetVersions()[max(at, 0)].GetName())
 }
 
@@ -117,44 +105,17 @@ func totalSize(files []*v1.File) (bytes int64) {
 	return bytes
 }
 
-func (v *visit) readmeAmong(ctx context.Context, files []*v1.File, lease *web.Lease) (readme, error) {
-	at := slices.IndexFunc(files, func(file *v1.File) bool { return strings.EqualFold(file.GetName(), "README.md") })
-	if at < 0 || files[at].GetSize() == 0 {
-		return readme{}, nil
-	}
-	text, err := v.readStart(ctx, files[at], maxReadmeBytes+1, lease)
-	if err != nil {
-		return readme{}, err
-	}
-	return renderReadme(string(text), lease)
-}
-
-// readStart reads by digest, so that looking at a page is no download and no use of the
-// version. A file that the store has lost reads as empty, and the rest of the page shows.
-func (v *visit) readStart(ctx context.Context, file *v1.File, limit int64, lease *web.Lease) ([]byte, error) {
-	stream, err := v.Backend.Blobs.ReadBlob(ctx, &v1.ReadBlobRequest{
-		Repository: v.scope, Range: &v1.ByteRange{Length: limit},
-		File: &v1.FileSelector{Package: file.GetPackage(), By: &v1.FileSelector_Digest{Digest: "sha256:" + file.GetChecksums().GetSha256()}},
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer stream.Close()
-	content := lease.Buffer()
-	for err == nil {
-		var message *v1.ReadBlobResponse
-		if message, err = stream.Receive(); err == nil {
-			_, err = content.Write(message.GetChunk())
+// readmeOf renders the format's own text, or else the version's file.
+func readmeOf(ctx context.Context, subject view.Subject, text string) (readme, error) {
+	at := slices.IndexFunc(subject.GetFiles(), func(file *v1.File) bool { return strings.EqualFold(file.GetName(), "README.md") })
+	if text == "" && at >= 0 {
+		content, err := subject.ReadStart(ctx, subject.GetFiles()[at], maxReadmeBytes+1)
+		if err != nil {
+			return readme{}, err
 		}
+		text = string(content)
 	}
-	switch {
-	case errors.Is(err, io.EOF):
-		return content.Bytes(), nil
-	case client.HasReason(err, v1.ErrorReason_ERROR_REASON_OBJECT_MISSING):
-		return nil, nil
-	default:
-		return nil, err
-	}
+	return renderReadme(text, subject.Memory)
 }
 
 // download is here because the cookie opens no other route. It is not bound by the time limit of pages.

@@ -14,7 +14,10 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"cmp"
+
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims"
 )
 
 const day = 24 * time.Hour
@@ -93,14 +96,7 @@ func scopeName(scope string) string {
 }
 
 func formatName(format v1.Format) string {
-	switch format {
-	case v1.Format_FORMAT_MAVEN:
-		return "Maven"
-	case v1.Format_FORMAT_OCI:
-		return "OCI"
-	default:
-		return word(format)
-	}
+	return cmp.Or(shims.Find(format).Console.Title, word(format))
 }
 
 func badgesOf(repository *v1.Repository) []string {

@@ -10,6 +10,7 @@ import (
 	"github.com/stowage-registry/stowage/shims/maven"
 	"github.com/stowage-registry/stowage/shims/npm"
 	"github.com/stowage-registry/stowage/shims/oci"
+	"github.com/stowage-registry/stowage/shims/setup"
 )
 
 // Formats has an entry for each value of the API's enum Format.
@@ -34,10 +35,40 @@ func Find(format v1.Format) Format {
 	return Format{}
 }
 
+// Names returns the formats' names on the command line.
+func Names() (names []string) {
+	for _, one := range Formats {
+		names = append(names, one.Name())
+	}
+	return names
+}
+
 // Ecosystems returns each format's naming rules.
 func Ecosystems() (all []*ecosystem.Ecosystem) {
 	for _, one := range Formats {
 		all = append(all, one.Ecosystem)
 	}
 	return all
+}
+
+// FindTool returns a client of any format by its name.
+func FindTool(name string) (setup.Tool, Format, bool) {
+	for _, format := range Formats {
+		for _, tool := range format.Tools {
+			if tool.Name == name {
+				return tool, format, true
+			}
+		}
+	}
+	return setup.Tool{}, Format{}, false
+}
+
+// ToolNames returns the names that FindTool knows.
+func ToolNames() (names []string) {
+	for _, format := range Formats {
+		for _, tool := range format.Tools {
+			names = append(names, tool.Name)
+		}
+	}
+	return names
 }

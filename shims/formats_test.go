@@ -1,7 +1,6 @@
 package shims_test
 
 import (
-	"slices"
 	"testing"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
@@ -22,8 +21,16 @@ func TestEveryFormatIsListedWhole(t *testing.T) {
 		if found.CheckName == nil || found.Split == nil || found.ParseRange == nil || found.FromPURL == nil {
 			t.Errorf("%v lacks a naming rule", format)
 		}
-		if !slices.ContainsFunc(setup.Tools, func(tool setup.Tool) bool { return tool.Format == format }) {
-			t.Errorf("%v has no client's set-up", format)
+		if len(found.Tools) == 0 || found.Console.Title == "" || found.Console.Describe == nil {
+			t.Errorf("%v has no client's set-up, or no view for the console", format)
+		}
+		for _, tool := range found.Tools {
+			if _, owner, _ := shims.FindTool(tool.Name); owner.Format != format {
+				t.Errorf("%v and %v both have a tool %s", format, owner.Format, tool.Name)
+			}
+			if text, err := tool.Text(setup.Target{}); text == "" {
+				t.Errorf("%s has no configuration: %v", tool.Name, err)
+			}
 		}
 	}
 }

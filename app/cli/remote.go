@@ -15,10 +15,13 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/proto"
 
+	"cmp"
+
 	"github.com/stowage-registry/stowage/backend/admission"
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/textfile"
+	"github.com/stowage-registry/stowage/shims"
 )
 
 // remoteFlags are the settings of a remote repository.
@@ -33,7 +36,7 @@ type remoteFlags struct {
 
 func (f *remoteFlags) register(command *cobra.Command) {
 	f.flags = pflag.NewFlagSet("", pflag.ContinueOnError)
-	f.flags.StringVar(&f.upstream, "upstream", "", "remote: the `URL` of the registry to cache")
+	f.flags.StringVar(&f.upstream, "upstream", "", "remote: the `URL` of the registry to cache (default: the format's public one)")
 	f.flags.Var(&f.ttl, "metadata-ttl", "remote: how long an index or a tag is served before it is checked again (default 5m)")
 	f.flags.Var(&f.minAge, "min-age", "remote: serve nothing that is younger upstream than this, such as 72h; 0s for no limit")
 	f.flags.StringSliceVar(&f.exceptions, "min-age-except", nil, "remote: `patterns` of the packages that --min-age spares; '' for none")
@@ -67,6 +70,16 @@ func (f *remoteFlags) settings(current *v1.RemoteSettings) *v1.RemoteSettings {
 		changed.Offline = f.offline
 	}
 	return changed
+}
+
+// withDefaultUpstream never sends a credential to a registry that was not named.
+func withDefaultUpstream(settings *v1.RemoteSettings, format v1.Format, secretFile string) (*v1.RemoteSettings, error) {
+	if secretFile != "" {
+		return nil, errors.New("a credential needs --upstream, to say whose it is")
+	}
+	settings = cmp.Or(settings, &v1.RemoteSettings{})
+	settings.UpstreamUrl = shims.Find(format).DefaultUpstream
+	return settings, nil
 }
 
 // registryURL knows that the name in Docker Hub's images is not where its API is.

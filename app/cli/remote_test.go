@@ -47,26 +47,28 @@ func TestSettingUpOneURL(t *testing.T) {
 	admin.run("alias list", "images.test /v2 main/oci old.test /repository/npm main/all")
 	admin.run("alias delete images.test")
 
+	admin.run("repo create main/central --format maven --kind remote --offline", "https://repo.maven.apache.org/maven2")
 	for line, cause := range map[string]string{
-		"repo create main/x --format npm --kind remote":       "needs an upstream URL",
-		"repo create main/x --format npm --upstream http://h": "only a remote repository",
-		"repo update main/all --trust other":                  "main/other is not a member",
-		"repo update main/all --reserve @team/*":              "MEMBER=PATTERN",
-		"repo update main/cache --member npm":                 "only a virtual repository",
-		"repo update main/cache --upstream-user robot":        "--upstream-secret-file",
-		"block add main/cache lib":                            "needs a reason",
-		"block add main/all @scope --reason x":                "is not an npm package",
-		"block add main/cache lib 1..x --reason x":            "is not a range",
-		"block remove main/cache lib":                         "no block",
-		"package release main/npm never":                      "does not hold the name",
-		"alias set /images main/oci":                          "below /v2",
-		"alias set /v2/packages main/npm":                     "own routes",
-		"alias set /metrics main/npm":                         "own routes",
-		"alias set /maven main/npm":                           "own routes",
-		"alias set h.test/stowage.v1.AuthService main/npm":    "own routes",
-		"alias set /a/../b main/npm":                          "not a path prefix",
-		"alias set / main/npm":                                "needs a host name or a path",
-		"alias delete /none":                                  "no alias",
+		"repo create main/x --format generic --kind remote":                              "needs an upstream URL",
+		"repo create main/x --format npm --kind remote --upstream-secret-file " + secret: "needs --upstream",
+		"repo create main/x --format npm --upstream http://h":                            "only a remote repository",
+		"repo update main/all --trust other":                                             "main/other is not a member",
+		"repo update main/all --reserve @team/*":                                         "MEMBER=PATTERN",
+		"repo update main/cache --member npm":                                            "only a virtual repository",
+		"repo update main/cache --upstream-user robot":                                   "--upstream-secret-file",
+		"block add main/cache lib":                                                       "needs a reason",
+		"block add main/all @scope --reason x":                                           "is not an npm package",
+		"block add main/cache lib 1..x --reason x":                                       "is not a range",
+		"block remove main/cache lib":                                                    "no block",
+		"package release main/npm never":                                                 "does not hold the name",
+		"alias set /images main/oci":                                                     "below /v2",
+		"alias set /v2/packages main/npm":                                                "own routes",
+		"alias set /metrics main/npm":                                                    "own routes",
+		"alias set /maven main/npm":                                                      "own routes",
+		"alias set h.test/stowage.v1.AuthService main/npm":                               "own routes",
+		"alias set /a/../b main/npm":                                                     "not a path prefix",
+		"alias set / main/npm":                                                           "needs a host name or a path",
+		"alias delete /none":                                                             "no alias",
 	} {
 		admin.fail(line, cause)
 	}

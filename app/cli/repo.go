@@ -16,6 +16,7 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims"
 )
 
 const snapshotPattern = "*SNAPSHOT"
@@ -157,7 +158,11 @@ func (a *app) createRepo() *cobra.Command {
 			return err
 		}
 		var virtualErr error
-		request.Remote = flags.remote.settings(nil)
+		if request.Remote = flags.remote.settings(nil); request.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE && !flags.Changed("upstream") {
+			if request.Remote, err = withDefaultUpstream(request.GetRemote(), request.GetFormat(), flags.remote.secretFile); err != nil {
+				return err
+			}
+		}
 		request.Virtual, virtualErr = flags.virtual.settings(args[0], nil)
 		request.Credential, err = flags.remote.credential(a.Stdin)
 		if err := cmp.Or(err, virtualErr); err != nil {
@@ -170,9 +175,9 @@ func (a *app) createRepo() *cobra.Command {
 		return printOne(a, viewRepository(created.GetRepository()))
 	})
 	flags.register(command)
-	command.Flags().StringVar(&format, "format", "", "npm, maven, oci or generic (required)")
+	command.Flags().StringVar(&format, "format", "", "one of "+strings.Join(shims.Names(), ", ")+" (required)")
 	command.Flags().StringVar(&kind, "kind", "hosted", "hosted, remote (a cache of an upstream) or virtual (several as one)")
-	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions([]string{"npm", "maven", "oci", "generic"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(shims.Names(), cobra.ShellCompDirectiveNoFileComp))
 	return command
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,31 +13,31 @@ import (
 	"github.com/stowage-registry/stowage/client"
 	"github.com/stowage-registry/stowage/console"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/setup"
 )
 
 func (a *app) setup() *cobra.Command {
 	var scope string
 	token := &v1.CreateClientTokenRequest{}
-	names := mapped(setup.Tools, func(tool setup.Tool) string { return tool.Name })
+	names := shims.ToolNames()
 	command := a.command("setup "+strings.Join(names, "|")+" [NS/REPO...]", "Print a client's configuration, with a new token for just that repository",
 		func(ctx context.Context, api *client.Client, args []string) error {
-			at := slices.Index(names, args[0])
-			if at < 0 {
+			tool, format, known := shims.FindTool(args[0])
+			if !known {
 				return fmt.Errorf("setup knows %s, not %q", strings.Join(names, ", "), args[0])
 			}
 			if scope != "" && args[0] != "npm" {
 				return errors.New("--scope is only for setup npm")
 			}
-			tool := setup.Tools[at]
 			repositories := args[1:]
 			if len(repositories) == 0 {
-				repositories = []string{backend.DefaultNamespace + "/" + word(tool.Format)}
+				repositories = []string{backend.DefaultNamespace + "/" + format.Name()}
 			}
 			if token.OtherRepositories = repositories[1:]; len(repositories) > 1 && !tool.PerHost {
 				return fmt.Errorf("setup %s takes one repository: put several in a virtual one", tool.Name)
 			}
-			target, err := a.setupTarget(ctx, api, tool, repositories[0])
+			target, err := a.setupTarget(ctx, api, tool, format, repositories[0])
 			if err != nil {
 				return err
 			}
@@ -79,7 +78,7 @@ func (a *app) printSetup(tool setup.Tool, target setup.Target) error {
 	return err
 }
 
-func (a *app) setupTarget(ctx context.Context, api *client.Client, tool setup.Tool, repository string) (setup.Target, error) {
+func (a *app) setupTarget(ctx context.Context, api *client.Client, tool setup.Tool, format shims.Format, repository string) (setup.Target, error) {
 	to := a.target()
 	if tool.NeedsToken && to.token == "" {
 		return setup.Target{}, errors.New("a pull secret needs a token: set STOWAGE_TOKEN")
@@ -88,10 +87,10 @@ func (a *app) setupTarget(ctx context.Context, api *client.Client, tool setup.To
 	if err != nil {
 		return setup.Target{}, err
 	}
-	if actual := found.GetRepository().GetFormat(); actual != tool.Format {
-		return setup.Target{}, fmt.Errorf("%s is a repository for %s, and %s needs one for %s", repository, word(actual), tool.Name, word(tool.Format))
+	if actual := found.GetRepository().GetFormat(); actual != format.Format {
+		return setup.Target{}, fmt.Errorf("%s is a repository for %s, and %s needs one for %s", repository, word(actual), tool.Name, format.Name())
 	}
-	return setup.NewTarget(to.url, found.GetRepository())
+	return setup.NewTarget(to.url, format.Prefix, found.GetRepository())
 }
 
 func (a *app) console() *cobra.Command {

@@ -7,20 +7,10 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	naming "github.com/stowage-registry/stowage/internal/ecosystem/generic"
 	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
-
-// Prefix is the path that the shim serves below.
-const Prefix = "/generic/"
-
-// Format is the entry in the list of formats.
-var Format = kit.Format{
-	Ecosystem: naming.Ecosystem, Prefix: Prefix,
-	New: func(config kit.Config) http.Handler { return New(config) },
-}
 
 // Handler is the shim.
 type Handler struct{ kit.Config }

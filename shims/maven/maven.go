@@ -7,25 +7,13 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	naming "github.com/stowage-registry/stowage/internal/ecosystem/maven"
 	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-const (
-	// Prefix is the path that the shim serves below.
-	Prefix = "/maven/"
-
-	plainText = "text/plain; charset=utf-8"
-)
-
-// Format is the entry in the list of formats.
-var Format = kit.Format{
-	Ecosystem: naming.Ecosystem, Prefix: Prefix,
-	New: func(config kit.Config) http.Handler { return New(config) },
-}
+const plainText = "text/plain; charset=utf-8"
 
 // Handler is the shim.
 type Handler struct {

@@ -136,9 +136,9 @@ func (m *metadata) render(budget *web.Budget) (*renderedMetadata, error) {
 		return nil, fmt.Errorf("render %s: %w", metadataName, err)
 	}
 	text := slices.Concat([]byte(xml.Header), body, []byte("\n"))
-	lease := budget.Lease()
-	defer lease.Release()
-	builder := rendered.NewBuilder(lease)
+	memory := budget.Share()
+	defer memory.Release()
+	builder := rendered.NewBuilder(memory)
 	_, _ = builder.Write(text)
 	document, err := builder.Finish()
 	return &renderedMetadata{document, &v1.Checksums{

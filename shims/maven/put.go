@@ -115,9 +115,9 @@ func (q *request) putFile(ctx context.Context, at coordinates) error {
 		return err
 	}
 	if name.isPOM() {
-		lease := q.budget.Lease()
-		defer lease.Release()
-		text, pom, err := q.readXML("the POM", lease)
+		memory := q.budget.Share()
+		defer memory.Release()
+		text, pom, err := q.readXML("the POM", memory)
 		if err != nil {
 			return err
 		}
@@ -137,8 +137,8 @@ func (q *request) putFile(ctx context.Context, at coordinates) error {
 	return err
 }
 
-func (q *request) readXML(what string, lease *web.Lease) ([]byte, xmlFacts, error) {
-	text, err := web.ReadBody(q.r, q.xmlLimit(), what, lease)
+func (q *request) readXML(what string, memory *web.Share) ([]byte, xmlFacts, error) {
+	text, err := web.ReadBody(q.r, q.xmlLimit(), what, memory)
 	if err != nil {
 		return nil, xmlFacts{}, err
 	}

@@ -15,9 +15,9 @@ func (q *request) putMetadata(ctx context.Context, repositories []string) error 
 	if !ok {
 		return errLayout
 	}
-	lease := q.budget.Lease()
-	defer lease.Release()
-	_, facts, err := q.readXML(metadataName, lease)
+	memory := q.budget.Share()
+	defer memory.Release()
+	_, facts, err := q.readXML(metadataName, memory)
 	if err != nil {
 		return err
 	}

@@ -33,9 +33,9 @@ func (r remote) fetchMetadata(ctx context.Context, at coordinates) (*renderedMet
 	defer body.Close()
 	key := strings.Join([]string{"upstream", r.repository, at.pkg, at.version}, "\n")
 	return r.metadata.GetMerged(ctx, key, body.File.GetChecksums().GetSha256(), func(context.Context) (*renderedMetadata, error) {
-		lease := r.budget.Lease()
-		defer lease.Release()
-		text := lease.Buffer()
+		memory := r.budget.Share()
+		defer memory.Release()
+		text := memory.Buffer()
 		if _, err := io.Copy(text, body); err != nil {
 			return nil, err
 		}

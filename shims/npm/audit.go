@@ -49,9 +49,9 @@ func (q *request) audit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lease := q.budget.Lease()
-	defer lease.Release()
-	if err := q.readAudit(lease, query); err != nil {
+	memory := q.budget.Share()
+	defer memory.Release()
+	if err := q.readAudit(memory, query); err != nil {
 		return err
 	}
 	filtered, err := q.filterNames(ctx, query.names())
@@ -82,17 +82,17 @@ func (q *request) filterNames(ctx context.Context, names []string) (*v1.FilterNa
 	return filtered, err
 }
 
-func (q *request) readAudit(lease *web.Lease, into auditQuery) error {
+func (q *request) readAudit(memory *web.Share, into auditQuery) error {
 	const what = "the audit request"
 	limit := web.Limit{Setting: "max_npm_publish_size", Bytes: q.Limits.NPMPublish}
-	body, err := web.ReadBody(q.r, limit, what, lease)
+	body, err := web.ReadBody(q.r, limit, what, memory)
 	if err != nil {
 		return err
 	}
 	switch coding := strings.ToLower(q.r.Header.Get("Content-Encoding")); coding {
 	case "", "identity":
 	case "gzip":
-		plain := lease.Buffer()
+		plain := memory.Buffer()
 		unzipped, err := gzip.NewReader(bytes.NewReader(body))
 		if err == nil {
 			_, err = io.Copy(plain, limit.Reader(unzipped, what))
@@ -106,7 +106,7 @@ func (q *request) readAudit(lease *web.Lease, into auditQuery) error {
 	default:
 		return web.Refuse(http.StatusUnsupportedMediaType, "Content-Encoding %.40q is not supported: use gzip or none", coding)
 	}
-	if err := lease.Grow(decodedFactor * len(body)); err != nil {
+	if err := memory.Grow(decodedFactor * len(body)); err != nil {
 		return err
 	}
 	if json.Unmarshal(body, into) != nil {

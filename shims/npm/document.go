@@ -39,7 +39,7 @@ type document struct {
 type documentReader struct {
 	document
 	stream       *jsonstream.Reader
-	lease        *web.Lease
+	memory       *web.Share
 	storeTarball func(io.Reader) error
 
 	publishLimit, updateLimit web.Limit
@@ -49,9 +49,9 @@ type documentReader struct {
 
 // readDocument passes the tarball's bytes to storeTarball as they arrive, which
 // must read them all or fail.
-func readDocument(source io.Reader, limits kit.Limits, lease *web.Lease, storeTarball func(io.Reader) error) (document, error) {
+func readDocument(source io.Reader, limits kit.Limits, memory *web.Share, storeTarball func(io.Reader) error) (document, error) {
 	d := &documentReader{
-		lease: lease, storeTarball: storeTarball,
+		memory: memory, storeTarball: storeTarball,
 		publishLimit: web.Limit{Setting: "max_npm_publish_size", Bytes: limits.NPMPublish},
 		updateLimit:  web.Limit{Setting: "max_npm_update_size", Bytes: limits.NPMUpdate},
 	}
@@ -86,7 +86,7 @@ func (d *documentReader) Hold(size int) error {
 	}
 	growth := max(size-d.largestValue, 0)
 	d.largestValue += growth
-	return d.lease.Grow(growth)
+	return d.memory.Grow(growth)
 }
 
 // object is members that takes null for an empty object.
@@ -110,7 +110,7 @@ func (d *documentReader) members(what string, visit func(key string) error) erro
 			return web.Refuse(http.StatusBadRequest, "%s has the key %.300q twice", what, key)
 		}
 		seen[key] = true
-		if err := d.lease.Grow(len(key) + entryBytes); err != nil {
+		if err := d.memory.Grow(len(key) + entryBytes); err != nil {
 			return err
 		}
 		return visit(key)
@@ -123,7 +123,7 @@ func (d *documentReader) skip() error {
 }
 
 func (d *documentReader) keep(raw []byte) ([]byte, error) {
-	if err := d.lease.Grow(len(raw)); err != nil {
+	if err := d.memory.Grow(len(raw)); err != nil {
 		return nil, err
 	}
 	return bytes.Clone(raw), nil
@@ -133,7 +133,7 @@ func (d *documentReader) keep(raw []byte) ([]byte, error) {
 func (d *documentReader) text() (string, error) {
 	raw, err := d.stream.Raw()
 	text := stringOf(raw)
-	return text, cmp.Or(err, d.lease.Grow(len(text)))
+	return text, cmp.Or(err, d.memory.Grow(len(text)))
 }
 
 func (d *documentReader) field(key string) (err error) {
@@ -175,7 +175,7 @@ func (d *documentReader) version(name string) error {
 	d.deprecations[name] = nil
 	if message, given := fields["deprecated"]; given {
 		d.deprecations[name] = new(deprecationOf(message))
-		if err := d.lease.Grow(len(*d.deprecations[name])); err != nil {
+		if err := d.memory.Grow(len(*d.deprecations[name])); err != nil {
 			return err
 		}
 	}

@@ -21,7 +21,7 @@ func ReadDocument(source io.Reader) (Document, error) {
 	const plenty = 1 << 30
 	var tarball []byte
 	limits := kit.Limits{NPMPublish: plenty, NPMUpdate: plenty, Nesting: 10000}
-	doc, err := readDocument(source, limits, web.NewBudget(plenty).Lease(), func(content io.Reader) (err error) {
+	doc, err := readDocument(source, limits, web.NewBudget(plenty).Share(), func(content io.Reader) (err error) {
 		tarball, err = io.ReadAll(content)
 		return err
 	})

@@ -65,7 +65,7 @@ func (q *request) renderListing(ctx context.Context, l *listing) (*packuments, e
 	defer release()
 
 	// The limiter has already reserved this memory.
-	writer := &listingWriter{formsWriter: newFormsWriter(web.NewBudget(math.MaxInt64).Lease()), listing: l, hoisted: manifest{}}
+	writer := &listingWriter{formsWriter: newFormsWriter(web.NewBudget(math.MaxInt64).Share()), listing: l, hoisted: manifest{}}
 	_, _ = fmt.Fprintf(writer.full, `{"_id":%s,"name":%[1]s,"versions":{`, quote(q.pkg))
 	_, _ = fmt.Fprintf(writer.abbreviated, `{"name":%s,`, quote(q.pkg))
 	if !modified.IsZero() {
@@ -217,9 +217,9 @@ func (q *request) mergedAttestations(ctx context.Context, plan upstream.Plan) er
 	case o.attestations == "":
 		return web.NotFound("%s@%s has no attestations", q.pkg, o.name)
 	}
-	lease := q.budget.Lease()
-	defer lease.Release()
-	body := lease.Buffer()
+	memory := q.budget.Share()
+	defer memory.Release()
+	body := memory.Buffer()
 	_, err = upstream.Copy(ctx, q.Backend, &v1.FetchRequest{
 		Repository: q.repository, Package: q.pkg, Urls: []string{o.attestations}, Accept: web.JSON,
 		Target: &v1.FetchRequest_Document{Document: "attestations-" + o.name},

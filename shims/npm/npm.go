@@ -11,22 +11,12 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
 	"github.com/stowage-registry/stowage/internal/wire"
 	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/internal/rendered"
 	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
-
-// Prefix is the path that the shim serves below.
-const Prefix = "/npm/"
-
-// Format is the entry in the list of formats.
-var Format = kit.Format{
-	Ecosystem: naming.Ecosystem, Prefix: Prefix,
-	New: func(config kit.Config) http.Handler { return New(config) },
-}
 
 // Handler is the shim.
 type Handler struct {

@@ -80,12 +80,12 @@ func (q *request) serveForm(forms *packuments) error {
 }
 
 func (q *request) render(ctx context.Context) (*packuments, error) {
-	lease := q.budget.LargeLease() // What was published must stay readable.
-	defer lease.Release()
+	memory := q.budget.LargeShare() // What was published must stay readable.
+	defer memory.Release()
 	var writer *packumentWriter
 	err := q.readPackage(ctx, func(head *v1.StreamPackageResponse) visitor {
-		lease.Release()
-		writer = newPackumentWriter(head, lease)
+		memory.Release()
+		writer = newPackumentWriter(head, memory)
 		return writer.add
 	})
 	if err != nil {
@@ -153,8 +153,8 @@ type formsWriter struct {
 	scratch []byte
 }
 
-func newFormsWriter(lease *web.Lease) formsWriter {
-	return formsWriter{full: rendered.NewBuilder(lease), abbreviated: rendered.NewBuilder(lease), times: manifest{}}
+func newFormsWriter(memory *web.Share) formsWriter {
+	return formsWriter{full: rendered.NewBuilder(memory), abbreviated: rendered.NewBuilder(memory), times: manifest{}}
 }
 
 func (p *formsWriter) write(name string, served manifest, published json.RawMessage) {
@@ -201,8 +201,8 @@ type packumentWriter struct {
 	hasRelease bool
 }
 
-func newPackumentWriter(head *v1.StreamPackageResponse, lease *web.Lease) *packumentWriter {
-	p := &packumentWriter{formsWriter: newFormsWriter(lease), pkg: head.GetPackage(), tags: head.GetTags()}
+func newPackumentWriter(head *v1.StreamPackageResponse, memory *web.Share) *packumentWriter {
+	p := &packumentWriter{formsWriter: newFormsWriter(memory), pkg: head.GetPackage(), tags: head.GetTags()}
 	for _, tag := range p.tags {
 		if tag.GetName() == latestTag {
 			p.tagged = tag.GetVersion()

@@ -48,10 +48,10 @@ func (q *request) attestations(ctx context.Context) error {
 		return err
 	}
 	defer stream.Close()
-	lease := q.budget.Lease()
-	defer lease.Release()
+	memory := q.budget.Share()
+	defer memory.Release()
 
-	body := lease.Buffer()
+	body := memory.Buffer()
 	for {
 		message, err := stream.Receive()
 		if errors.Is(err, io.EOF) {

@@ -33,8 +33,8 @@ func (q *request) put(ctx context.Context) (err error) {
 	if q.r.ContentLength > fileLimit.Bytes/3*4+max(q.Limits.NPMUpdate, q.Limits.NPMPublish) {
 		return fileLimit.Exceeded("the tarball")
 	}
-	lease := q.budget.Lease()
-	defer lease.Release()
+	memory := q.budget.Share()
+	defer memory.Release()
 	staging := &staging{request: q}
 	defer func() {
 		if err != nil {
@@ -43,7 +43,7 @@ func (q *request) put(ctx context.Context) (err error) {
 	}()
 
 	var tarball *v1.Upload
-	doc, err := readDocument(web.Body(q.r), q.Limits, lease, func(content io.Reader) (err error) {
+	doc, err := readDocument(web.Body(q.r), q.Limits, memory, func(content io.Reader) (err error) {
 		tarball, err = staging.seal(ctx, fileLimit.Reader(content, "the tarball"),
 			v1.ChecksumAlgorithm_CHECKSUM_ALGORITHM_SHA1, v1.ChecksumAlgorithm_CHECKSUM_ALGORITHM_SHA512)
 		return err

@@ -53,9 +53,9 @@ func (q *request) version(ctx context.Context) error {
 }
 
 func (q *request) renderManifest(served manifest) (*rendered.Document, error) {
-	lease := q.budget.Lease()
-	defer lease.Release()
-	builder := rendered.NewBuilder(lease)
+	memory := q.budget.Share()
+	defer memory.Release()
+	builder := rendered.NewBuilder(memory)
 	_, _ = builder.Write(served.appendAll(nil))
 	return builder.Finish()
 }

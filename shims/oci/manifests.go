@@ -83,9 +83,9 @@ func (q *request) putManifest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lease := q.budget.Lease()
-	defer lease.Release()
-	body, err := web.ReadBody(q.r, web.Limit{Setting: "max_manifest_size", Bytes: q.Limits.Manifest}, "the manifest", lease)
+	memory := q.budget.Share()
+	defer memory.Release()
+	body, err := web.ReadBody(q.r, web.Limit{Setting: "max_manifest_size", Bytes: q.Limits.Manifest}, "the manifest", memory)
 	if err != nil {
 		return err
 	}

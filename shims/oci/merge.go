@@ -64,11 +64,11 @@ func (l mergedList[T]) served(ctx context.Context, m *mirror) ([]T, error) {
 }
 
 func (q *request) mergedTagsPage(ctx context.Context) ([]string, error) {
-	lease := q.budget.Lease()
-	defer lease.Release()
+	memory := q.budget.Share()
+	defer memory.Release()
 	tags, err := mergedList[string]{
-		hosted:    func(ctx context.Context, member *request) ([]string, error) { return member.allStoredTags(ctx, lease) },
-		remote:    func(ctx context.Context, member *mirror) ([]string, error) { return member.listTags(ctx, lease) },
+		hosted:    func(ctx context.Context, member *request) ([]string, error) { return member.allStoredTags(ctx, memory) },
+		remote:    func(ctx context.Context, member *mirror) ([]string, error) { return member.listTags(ctx, memory) },
 		reference: func(tag string) string { return tag },
 	}.collect(ctx, q)
 	if err != nil {
@@ -85,10 +85,10 @@ func (q *request) mergedTagsPage(ctx context.Context) ([]string, error) {
 	})
 }
 
-func (q *request) allStoredTags(ctx context.Context, lease *web.Lease) (tags []string, _ error) {
+func (q *request) allStoredTags(ctx context.Context, memory *web.Share) (tags []string, _ error) {
 	for tag, err := range q.storedTags(ctx, "", backendPage) {
 		if err == nil {
-			err = lease.Grow(len(tag.GetName()))
+			err = memory.Grow(len(tag.GetName()))
 		}
 		if err != nil {
 			return nil, err
@@ -100,14 +100,14 @@ func (q *request) allStoredTags(ctx context.Context, lease *web.Lease) (tags []s
 
 // mergedReferrersPage returns up to n referrers, and the last of them if more follow.
 func (q *request) mergedReferrersPage(ctx context.Context, subject digest.Digest, artifactType string, after digest.Digest, n int) (body []byte, last string, err error) {
-	lease := q.budget.Lease()
-	defer lease.Release()
+	memory := q.budget.Share()
+	defer memory.Release()
 	all, err := mergedList[referrer]{
 		hosted: func(ctx context.Context, member *request) ([]referrer, error) {
-			return member.allStoredReferrers(ctx, subject, lease)
+			return member.allStoredReferrers(ctx, subject, memory)
 		},
 		remote: func(ctx context.Context, member *mirror) ([]referrer, error) {
-			return member.listReferrers(ctx, subject, lease)
+			return member.listReferrers(ctx, subject, memory)
 		},
 		reference: func(one referrer) string { return one.Digest.String() },
 	}.collect(ctx, q)
@@ -130,11 +130,11 @@ func (q *request) mergedReferrersPage(ctx context.Context, subject digest.Digest
 }
 
 // allStoredReferrers reports none as an absence, so that an upstream's outage does not pass for an empty list.
-func (q *request) allStoredReferrers(ctx context.Context, subject digest.Digest, lease *web.Lease) (found []referrer, _ error) {
+func (q *request) allStoredReferrers(ctx context.Context, subject digest.Digest, memory *web.Share) (found []referrer, _ error) {
 	list := &v1.ListVersionsRequest{Repository: q.repository, Package: q.image, RefersTo: subject.String(), Detailed: true, PageSize: backendPage}
 	for version, err := range client.All(ctx, q.Backend.Catalog.ListVersions, list, (*v1.ListVersionsResponse).GetVersions) {
 		if err == nil {
-			err = lease.Grow(len(version.GetMetadata()))
+			err = memory.Grow(len(version.GetMetadata()))
 		}
 		if err != nil {
 			return nil, err

@@ -93,7 +93,7 @@ func objectWith(key string, maxSize int64) *v1.BodyChecks {
 }
 
 // read fetches into memory, up to the size in the fetch's checks.
-func (m *mirror) read(ctx context.Context, fetch *v1.FetchRequest, lease *web.Lease) ([]byte, *v1.FetchedFile, error) {
+func (m *mirror) read(ctx context.Context, fetch *v1.FetchRequest, memory *web.Share) ([]byte, *v1.FetchedFile, error) {
 	body, err := upstream.Open(ctx, m.Backend, fetch)
 	if err != nil {
 		return nil, nil, err
@@ -106,7 +106,7 @@ func (m *mirror) read(ctx context.Context, fetch *v1.FetchRequest, lease *web.Le
 	case size > limit:
 		return nil, nil, upstream.Invalid(m.source, "has %d bytes there, and the limit is %d", size, limit)
 	}
-	buffer := lease.Buffer()
+	buffer := memory.Buffer()
 	_, err = io.Copy(buffer, body)
 	return buffer.Bytes(), body.File, err
 }

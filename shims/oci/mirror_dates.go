@@ -23,7 +23,7 @@ const (
 )
 
 // bestDate is zero for a manifest that has none.
-func (m *mirror) bestDate(ctx context.Context, d digest.Digest, parsed *parsedManifest, file *v1.FetchedFile, lease *web.Lease, depth int) (time.Time, error) {
+func (m *mirror) bestDate(ctx context.Context, d digest.Digest, parsed *parsedManifest, file *v1.FetchedFile, memory *web.Share, depth int) (time.Time, error) {
 	var annotations struct {
 		Created time.Time `json:"org.opencontainers.image.created"`
 	}
@@ -31,7 +31,7 @@ func (m *mirror) bestDate(ctx context.Context, d digest.Digest, parsed *parsedMa
 	if date := cmp.Or(m.plausible(file.GetModifyTime().AsTime()), m.plausible(annotations.Created)); !date.IsZero() {
 		return date, nil
 	}
-	date, err := m.contentDate(ctx, parsed, lease, depth)
+	date, err := m.contentDate(ctx, parsed, memory, depth)
 	if web.IsNotFound(err) || web.IsBlocked(err) {
 		err = nil
 	}
@@ -54,21 +54,21 @@ func (m *mirror) plausible(date time.Time) time.Time {
 }
 
 // contentDate is that of an image's config, or of an index's first manifest.
-func (m *mirror) contentDate(ctx context.Context, parsed *parsedManifest, lease *web.Lease, depth int) (time.Time, error) {
+func (m *mirror) contentDate(ctx context.Context, parsed *parsedManifest, memory *web.Share, depth int) (time.Time, error) {
 	if len(parsed.children) > 0 && depth > 0 {
-		child, err := m.loadManifest(ctx, parsed.children[0].String(), lease, depth-1)
+		child, err := m.loadManifest(ctx, parsed.children[0].String(), memory, depth-1)
 		if err != nil {
 			return time.Time{}, err
 		}
 		return child.date, nil
 	}
 	config := parsed.config
-	if config == nil || config.MediaType != ocispec.MediaTypeImageConfig && config.MediaType != dockerConfigType || config.Size > m.Limits.Manifest {
+	if config == nil || !isImageConfig(config.MediaType) || config.Size > m.Limits.Manifest {
 		return time.Time{}, nil
 	}
 	fetch := m.fetchBlob(digest.Digest(config.Digest))
 	fetch.Checks = &v1.BodyChecks{MaxSize: m.Limits.Manifest}
-	body, _, err := m.read(ctx, fetch, lease)
+	body, _, err := m.read(ctx, fetch, memory)
 	var image struct {
 		Created time.Time `json:"created"`
 	}
@@ -93,4 +93,8 @@ func (m *mirror) parentDate(ctx context.Context, child digest.Digest) (oldest ti
 		}
 	}
 	return oldest, nil
+}
+
+func isImageConfig(mediaType string) bool {
+	return mediaType == ocispec.MediaTypeImageConfig || mediaType == dockerConfigType
 }

@@ -24,10 +24,10 @@ const (
 
 // readPages follows a list's links. Its pages are cached by number, so that an
 // upstream whose cursors keep changing cannot fill the cache.
-func (m *mirror) readPages(ctx context.Context, fetch *v1.FetchRequest, list string, lease *web.Lease, take func(page []byte) error) error {
+func (m *mirror) readPages(ctx context.Context, fetch *v1.FetchRequest, list string, memory *web.Share, take func(page []byte) error) error {
 	for number := range maxUpstreamPages {
 		fetch.Target = &v1.FetchRequest_Document{Document: list + "/" + strconv.Itoa(number+1)}
-		page, file, err := m.read(ctx, fetch, lease)
+		page, file, err := m.read(ctx, fetch, memory)
 		switch {
 		case number > 0 && web.IsNotFound(err):
 			return upstream.Invalid(m.source, "links to a page of %s that it does not have", list)
@@ -43,10 +43,10 @@ func (m *mirror) readPages(ctx context.Context, fetch *v1.FetchRequest, list str
 }
 
 // listTags gives the cached tags in an outage that finds no list cached.
-func (m *mirror) listTags(ctx context.Context, lease *web.Lease) (tags []string, err error) {
+func (m *mirror) listTags(ctx context.Context, memory *web.Share) (tags []string, err error) {
 	fetch := m.fetch("tags/list?n=" + strconv.Itoa(backendPage))
 	fetch.Accept, fetch.Checks = web.JSON, objectWith("tags", maxTagPageBytes)
-	err = m.readPages(ctx, fetch, "tags", lease, func(page []byte) error {
+	err = m.readPages(ctx, fetch, "tags", memory, func(page []byte) error {
 		var listed struct {
 			Tags []string `json:"tags"`
 		}
@@ -57,7 +57,7 @@ func (m *mirror) listTags(ctx context.Context, lease *web.Lease) (tags []string,
 		return nil
 	})
 	if upstream.IsOutage(err) {
-		if cached, cacheErr := m.allStoredTags(ctx, lease); cacheErr == nil && len(cached) > 0 {
+		if cached, cacheErr := m.allStoredTags(ctx, memory); cacheErr == nil && len(cached) > 0 {
 			return cached, nil
 		}
 	}
@@ -66,7 +66,7 @@ func (m *mirror) listTags(ctx context.Context, lease *web.Lease) (tags []string,
 
 // listReferrers falls back to the index that clients keep under a tag where a
 // registry lacks the API.
-func (m *mirror) listReferrers(ctx context.Context, subject digest.Digest, lease *web.Lease) (found []referrer, err error) {
+func (m *mirror) listReferrers(ctx context.Context, subject digest.Digest, memory *web.Share) (found []referrer, err error) {
 	take := func(page []byte) error {
 		listed, err := m.parseReferrers(page)
 		found = append(found, listed...)
@@ -75,13 +75,13 @@ func (m *mirror) listReferrers(ctx context.Context, subject digest.Digest, lease
 	path := "referrers/" + subject.String()
 	fetch := m.fetch(path)
 	fetch.Accept, fetch.Checks = ocispec.MediaTypeImageIndex, objectWith("schemaVersion", m.Limits.Manifest)
-	err = m.readPages(ctx, fetch, path, lease, take)
+	err = m.readPages(ctx, fetch, path, memory, take)
 	if !web.IsNotFound(err) && !client.HasReason(err, v1.ErrorReason_ERROR_REASON_UPSTREAM_INVALID) {
 		return found, err
 	}
 	// The specification cuts a longer digest to the length of a SHA-256.
 	tag := strings.Replace(subject.String(), ":", "-", 1)[:len("sha256-")+digest.SHA256.Size()*2]
-	page, _, tagErr := m.read(ctx, m.fetchManifest(tag), lease)
+	page, _, tagErr := m.read(ctx, m.fetchManifest(tag), memory)
 	switch {
 	case web.IsNotFound(tagErr):
 		return nil, err

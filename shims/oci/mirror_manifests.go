@@ -38,9 +38,9 @@ func (m *mirror) serveManifest(ctx context.Context) error {
 	if !isDigest(m.reference) && checkTag(m.reference) != nil {
 		return web.NotFound("%.140q is not a valid tag", m.reference)
 	}
-	lease := m.budget.Lease()
-	defer lease.Release()
-	found, err := m.findManifest(ctx, lease)
+	memory := m.budget.Share()
+	defer memory.Release()
+	found, err := m.findManifest(ctx, memory)
 	if err == nil && found.body != nil {
 		err = m.plan.Admit(ctx, m.source, m.image, found.canonical.String(), cmp.Or(found.date, m.now()))
 	}
@@ -54,7 +54,7 @@ func (m *mirror) serveManifest(ctx context.Context) error {
 			return err
 		}
 		// The cache has lost it.
-		if found, err = m.loadManifest(ctx, named, lease, maxIndexDepth); err != nil {
+		if found, err = m.loadManifest(ctx, named, memory, maxIndexDepth); err != nil {
 			return err
 		}
 	}
@@ -72,22 +72,22 @@ func declaredDigest(reference string, canonical digest.Digest) digest.Digest {
 }
 
 // findManifest writes nothing when the cache agrees with the upstream.
-func (m *mirror) findManifest(ctx context.Context, lease *web.Lease) (*mirrored, error) {
+func (m *mirror) findManifest(ctx context.Context, memory *web.Share) (*mirrored, error) {
 	cached, err := m.cachedManifest(ctx, m.reference)
 	switch {
 	case web.IsRefusal(err) && !isDigest(m.reference):
-		return m.findMovedTag(ctx, err, lease)
+		return m.findMovedTag(ctx, err, memory)
 	case err != nil:
 		return nil, err
 	case cached == nil:
-		return m.loadManifest(ctx, m.reference, lease, maxIndexDepth)
+		return m.loadManifest(ctx, m.reference, memory, maxIndexDepth)
 	case isDigest(m.reference):
 		return cached, nil
 	}
 	found := cached
 	current, err := upstream.Describe(ctx, m.Backend, m.fetchManifest(m.reference))
 	if err == nil && digestOf(current.GetChecksums(), digest.SHA256) != cached.canonical {
-		found, err = m.loadManifest(ctx, m.reference, lease, maxIndexDepth)
+		found, err = m.loadManifest(ctx, m.reference, memory, maxIndexDepth)
 	}
 	if upstream.IsOutage(err) {
 		return cached, nil
@@ -96,7 +96,7 @@ func (m *mirror) findManifest(ctx context.Context, lease *web.Lease) (*mirrored,
 }
 
 // findMovedTag is for a tag whose cached manifest is refused. The upstream may have another by now.
-func (m *mirror) findMovedTag(ctx context.Context, refusal error, lease *web.Lease) (*mirrored, error) {
+func (m *mirror) findMovedTag(ctx context.Context, refusal error, memory *web.Share) (*mirrored, error) {
 	current, err := upstream.Describe(ctx, m.Backend, m.fetchManifest(m.reference))
 	if upstream.IsOutage(err) {
 		return nil, refusal
@@ -107,7 +107,7 @@ func (m *mirror) findMovedTag(ctx context.Context, refusal error, lease *web.Lea
 	if _, err := m.cachedManifest(ctx, digestOf(current.GetChecksums(), digest.SHA256).String()); err != nil {
 		return nil, err
 	}
-	return m.loadManifest(ctx, m.reference, lease, maxIndexDepth)
+	return m.loadManifest(ctx, m.reference, memory, maxIndexDepth)
 }
 
 // cachedManifest returns nil if the catalog lacks it.
@@ -124,8 +124,8 @@ func (m *mirror) cachedManifest(ctx context.Context, reference string) (*mirrore
 
 // loadManifest reads a manifest and records it if it can. It looks for its date
 // through so many levels of indexes.
-func (m *mirror) loadManifest(ctx context.Context, reference string, lease *web.Lease, depth int) (*mirrored, error) {
-	body, file, err := m.read(ctx, m.fetchManifest(reference), lease)
+func (m *mirror) loadManifest(ctx context.Context, reference string, memory *web.Share, depth int) (*mirrored, error) {
+	body, file, err := m.read(ctx, m.fetchManifest(reference), memory)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func (m *mirror) loadManifest(ctx context.Context, reference string, lease *web.
 		return nil, upstream.Invalid(m.source, "has no usable manifest for %s: %s", m.label(reference), err)
 	}
 	loaded := &mirrored{canonical: digest.FromBytes(body), body: body, mediaType: parsed.mediaType}
-	loaded.date, err = m.bestDate(ctx, loaded.canonical, parsed, file, lease, depth)
+	loaded.date, err = m.bestDate(ctx, loaded.canonical, parsed, file, memory, depth)
 	// A version keeps its first date, so one that will be judged by it waits for the right one.
 	if err != nil && m.source.GetMinAge() != nil {
 		return nil, err

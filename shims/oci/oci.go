@@ -17,15 +17,6 @@ import (
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-// Prefix is the path that the shim serves below.
-const Prefix = "/v2/"
-
-// Format is the entry in the list of formats.
-var Format = kit.Format{
-	Ecosystem: naming.Ecosystem, Prefix: Prefix, Aliasable: aliasable,
-	New: func(config kit.Config) http.Handler { return New(config) },
-}
-
 // Handler is the shim.
 type Handler struct {
 	kit.Config

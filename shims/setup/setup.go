@@ -4,7 +4,6 @@ package setup
 
 import (
 	"cmp"
-	"embed"
 	"encoding/base64"
 	"net"
 	"net/url"
@@ -14,7 +13,6 @@ import (
 	"text/template"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims"
 )
 
 // Placeholder is the token of a configuration that its reader completes.
@@ -24,7 +22,8 @@ const Placeholder = "YOUR_TOKEN"
 type Tool struct {
 	// Name is the word on the command line.
 	Name, Title string
-	Format      v1.Format
+	// Template is a text/template of a Target.
+	Template string
 	// NeedsToken says that the configuration is only about the credential.
 	NeedsToken bool
 	// OnlyReads says that the tool never publishes.
@@ -33,22 +32,7 @@ type Tool struct {
 	PerHost bool
 }
 
-// Tools has the most usual of each format first.
-var Tools = []Tool{
-	{Name: "npm", Title: "npm, pnpm, Yarn 1 and bun", Format: v1.Format_FORMAT_NPM},
-	{Name: "yarn", Title: "Yarn 2 and later", Format: v1.Format_FORMAT_NPM},
-	{Name: "maven", Title: "Maven", Format: v1.Format_FORMAT_MAVEN},
-	{Name: "gradle", Title: "Gradle", Format: v1.Format_FORMAT_MAVEN},
-	{Name: "docker", Title: "Docker", Format: v1.Format_FORMAT_OCI, PerHost: true},
-	{Name: "containerd", Title: "containerd", Format: v1.Format_FORMAT_OCI, OnlyReads: true},
-	{Name: "kubernetes", Title: "Kubernetes", Format: v1.Format_FORMAT_OCI, NeedsToken: true, OnlyReads: true, PerHost: true},
-	{Name: "curl", Title: "curl", Format: v1.Format_FORMAT_GENERIC},
-}
-
-//go:embed *.tmpl
-var files embed.FS
-
-var templates = template.Must(template.New("").Funcs(template.FuncMap{
+var functions = template.FuncMap{
 	"shell":      ShellWord,
 	"quote":      strconv.Quote,
 	"trimSuffix": strings.TrimSuffix,
@@ -59,7 +43,7 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 		}
 		return strconv.Quote(text)
 	},
-}).ParseFS(files, "*.tmpl"))
+}
 
 // Target is a repository as one user reaches it.
 type Target struct {
@@ -79,14 +63,14 @@ type Target struct {
 	Mirror bool `json:"-"`
 }
 
-// NewTarget takes the registry's URL with no trailing slash.
-func NewTarget(registry string, repository *v1.Repository) (Target, error) {
+// NewTarget takes the registry's URL with no trailing slash, and the format's prefix.
+func NewTarget(registry, prefix string, repository *v1.Repository) (Target, error) {
 	base, err := url.Parse(registry)
 	if err != nil {
 		return Target{}, err
 	}
 	return Target{
-		Repository: repository.GetName(), URL: registry + shims.Find(repository.GetFormat()).Prefix + repository.GetName() + "/",
+		Repository: repository.GetName(), URL: registry + prefix + repository.GetName() + "/",
 		Host: base.Host, Port: cmp.Or(base.Port(), "80"), PlainHTTP: base.Scheme == "http", Mirror: repository.GetHasUpstream(),
 		Loopback: base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback(),
 	}, nil
@@ -111,8 +95,12 @@ func (t Target) Basic() string {
 
 // Text returns the tool's configuration.
 func (t Tool) Text(target Target) (string, error) {
+	parsed, err := template.New(t.Name).Funcs(functions).Parse(t.Template)
+	if err != nil {
+		return "", err
+	}
 	var text strings.Builder
-	err := templates.ExecuteTemplate(&text, t.Name+".tmpl", target)
+	err = parsed.Execute(&text, target)
 	return text.String(), err
 }
 

@@ -8,6 +8,8 @@ import (
 	"os"
 	"syscall"
 
+	"cmp"
+
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
@@ -100,6 +102,28 @@ func (b streamBody) sendTo(w io.Writer, length int64) (sent int64, err error) {
 				err = nil
 			}
 			return sent, err
+		}
+	}
+}
+
+// Copy writes a stored file, or a range of it, to w.
+func Copy(ctx context.Context, backend *client.Client, read *v1.ReadBlobRequest, w io.Writer) (file *v1.File, _ error) {
+	stream, err := backend.Blobs.ReadBlob(ctx, read)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	for {
+		message, err := stream.Receive()
+		if errors.Is(err, io.EOF) {
+			return file, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		file = cmp.Or(file, message.GetFile())
+		if _, err := w.Write(message.GetChunk()); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -58,13 +58,13 @@ func LimitedBody(r *http.Request, limit Limit, what string) (io.Reader, error) {
 	return limit.Reader(Body(r), what), nil
 }
 
-// ReadBody reads a whole document, and charges it to the lease as it arrives.
-func ReadBody(r *http.Request, limit Limit, what string, lease *Lease) ([]byte, error) {
+// ReadBody reads a whole document, and charges it to the share as it arrives.
+func ReadBody(r *http.Request, limit Limit, what string, memory *Share) ([]byte, error) {
 	source, err := LimitedBody(r, limit, what)
 	if err != nil {
 		return nil, err
 	}
-	buffer := lease.Buffer()
+	buffer := memory.Buffer()
 	_, err = io.CopyBuffer(buffer, source, make([]byte, 4<<10))
 	return buffer.Bytes(), err
 }

@@ -2,89 +2,133 @@ package web
 
 import (
 	"bytes"
+	"context"
+	"sync"
 	"sync/atomic"
 )
 
-// freeBytes is what a request may hold uncharged, so that large documents cannot
-// crowd out ordinary ones.
-const freeBytes = 64 << 10
+const (
+	// freeBytes is what a request may hold uncharged, so that large documents cannot
+	// crowd out ordinary ones.
+	freeBytes = 64 << 10
+	// maxOverdraft is how many times its budget a LargeShare may hold.
+	maxOverdraft = 3
+)
 
-// maxOverdraft is how many times its budget a LargeLease may hold.
-const maxOverdraft = 3
-
-// Budget bounds the bytes that a shim parses or renders at once. Bytes are
-// charged as they arrive and nobody waits, so a slow client holds only what it
-// has sent, and two growing requests cannot deadlock.
+// Budget bounds the bytes that a shim parses or renders at once. Bytes are charged as
+// they arrive, so a slow client holds only what it has sent. Nobody waits while holding
+// a share, so two growing requests cannot deadlock.
 type Budget struct {
 	size int64
 	left atomic.Int64
-	// overdrawn is set while one LargeLease goes on outside the budget.
+	// overdrawn is set while one LargeShare goes on outside the budget.
 	overdrawn atomic.Bool
+
+	mu       sync.Mutex
+	reserved int64
+	// released is closed, and replaced, when a reservation ends.
+	released chan struct{}
 }
 
 // NewBudget returns a Budget of this many bytes.
 func NewBudget(bytes int64) *Budget {
-	b := &Budget{size: bytes}
+	b := &Budget{size: bytes, released: make(chan struct{})}
 	b.left.Store(bytes)
 	return b
 }
 
-// Lease is one request's share of a Budget. Defer its Release.
-type Lease struct {
+// Share is what one request holds of a Budget. Defer its Release.
+type Share struct {
 	budget                 *Budget
 	size, charged          int64
+	reserved               bool
 	mayOverdraw, overdraws bool
 }
 
-// Lease starts an empty share.
-func (b *Budget) Lease() *Lease { return &Lease{budget: b} }
+// Share starts an empty share.
+func (b *Budget) Share() *Share { return &Share{budget: b} }
 
-// LargeLease is Lease for work that must succeed even if it is larger than the whole
+// LargeShare is Share for work that must succeed even if it is larger than the whole
 // budget. One at a time may go on outside it.
-func (b *Budget) LargeLease() *Lease { return &Lease{budget: b, mayOverdraw: true} }
+func (b *Budget) LargeShare() *Share { return &Share{budget: b, mayOverdraw: true} }
 
-// Grow charges n more bytes, or fails with a retryable Problem.
-func (l *Lease) Grow(n int) error {
-	l.size += int64(n)
-	if !l.overdraws {
-		due := l.size - freeBytes - l.charged
-		if due <= 0 {
-			return nil
+// Reserve waits for a share whose size is known beforehand, and which then grows for free.
+// It counts as half the budget at most, so that small ones fit beside any other. Together
+// they leave a quarter to the shares that cannot wait.
+func (b *Budget) Reserve(ctx context.Context, bytes int64) (*Share, error) {
+	bytes = min(bytes, b.size/2)
+	for {
+		b.mu.Lock()
+		released := b.released
+		if b.reserved == 0 || b.reserved+bytes <= b.size/4*3 && bytes <= b.left.Load() {
+			b.reserved += bytes
+			b.left.Add(-bytes)
+			b.mu.Unlock()
+			return &Share{budget: b, charged: bytes, reserved: true}, nil
 		}
-		if l.charged += due; l.budget.left.Add(-due) >= 0 {
-			return nil
-		}
-		if l.overdraws = l.mayOverdraw && l.budget.overdrawn.CompareAndSwap(false, true); l.overdraws {
-			l.budget.left.Add(l.charged)
-			l.charged = 0
+		b.mu.Unlock()
+		select {
+		case <-released:
+		case <-ctx.Done():
+			return nil, errFull()
 		}
 	}
-	if l.overdraws && l.size/maxOverdraft <= l.budget.size {
-		return nil
-	}
+}
+
+func errFull() error {
 	return Unavailable("the registry is busy: large documents fill its max_parse_memory")
 }
 
-// Release gives everything back.
-func (l *Lease) Release() {
-	if l.overdraws {
-		l.budget.overdrawn.Store(false)
+// Grow charges n more bytes, or fails with a retryable Problem.
+func (s *Share) Grow(n int) error {
+	s.size += int64(n)
+	if !s.overdraws {
+		due := s.size - freeBytes - s.charged
+		if due <= 0 || s.reserved {
+			return nil
+		}
+		if s.charged += due; s.budget.left.Add(-due) >= 0 {
+			return nil
+		}
+		if s.overdraws = s.mayOverdraw && s.budget.overdrawn.CompareAndSwap(false, true); s.overdraws {
+			s.budget.left.Add(s.charged)
+			s.charged = 0
+		}
 	}
-	l.budget.left.Add(l.charged)
-	l.size, l.charged, l.overdraws = 0, 0, false
+	if s.overdraws && s.size/maxOverdraft <= s.budget.size {
+		return nil
+	}
+	return errFull()
 }
 
-// Buffer is a writer to memory that charges a Lease.
+// Release gives everything back.
+func (s *Share) Release() {
+	b := s.budget
+	if s.overdraws {
+		b.overdrawn.Store(false)
+	}
+	b.left.Add(s.charged)
+	if s.reserved {
+		b.mu.Lock()
+		b.reserved -= s.charged
+		close(b.released)
+		b.released = make(chan struct{})
+		b.mu.Unlock()
+	}
+	s.size, s.charged, s.overdraws, s.reserved = 0, 0, false, false
+}
+
+// Buffer is a writer to memory that charges a Share.
 type Buffer struct {
-	lease *Lease
+	share *Share
 	bytes bytes.Buffer
 }
 
 // Buffer returns an empty Buffer.
-func (l *Lease) Buffer() *Buffer { return &Buffer{lease: l} }
+func (s *Share) Buffer() *Buffer { return &Buffer{share: s} }
 
 func (b *Buffer) Write(p []byte) (int, error) {
-	if err := b.lease.Grow(len(p)); err != nil {
+	if err := b.share.Grow(len(p)); err != nil {
 		return 0, err
 	}
 	return b.bytes.Write(p)

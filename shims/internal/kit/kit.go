@@ -9,6 +9,8 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
+	"github.com/stowage-registry/stowage/shims/setup"
+	"github.com/stowage-registry/stowage/shims/view"
 )
 
 // Config is the same for all shims.
@@ -45,6 +47,11 @@ type Format struct {
 	// Prefix is the path that its shim serves below, with both slashes.
 	Prefix string
 	New    func(Config) http.Handler
+	// DefaultUpstream is the format's public registry, if it has one.
+	DefaultUpstream string
+	// Tools has the most usual client first.
+	Tools   []setup.Tool
+	Console view.Format
 	// Aliasable may be nil. It says whether an alias of the whole Prefix takes a path.
 	Aliasable func(path string, byHost bool) bool
 }

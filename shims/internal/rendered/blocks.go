@@ -13,13 +13,13 @@ const blockBytes = 256 << 10
 
 // blocks holds bytes in pieces. One growing slice would need thrice their size.
 type blocks struct {
-	lease  *web.Lease
+	memory *web.Share
 	pieces [][]byte
 	size   int
 }
 
 func (b *blocks) Write(p []byte) (int, error) {
-	if err := b.lease.Grow(len(p)); err != nil {
+	if err := b.memory.Grow(len(p)); err != nil {
 		return 0, err
 	}
 	for rest := p; len(rest) > 0; {
@@ -33,10 +33,10 @@ func (b *blocks) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// trimmed gives up the lease, and the room left in the last piece.
+// trimmed gives up the share, and the room left in the last piece.
 func (b *blocks) trimmed() *blocks {
 	last := &b.pieces[len(b.pieces)-1]
-	*last, b.lease = bytes.Clone(*last), nil
+	*last, b.memory = bytes.Clone(*last), nil
 	return b
 }
 

@@ -52,9 +52,9 @@ func (m *measure) Write(p []byte) (int, error) {
 	return m.Hash.Write(p)
 }
 
-// NewBuilder charges the compressed bytes to the lease.
-func NewBuilder(lease *web.Lease) *Builder {
-	b := &Builder{compressor: compressors.Get().(*gzip.Writer), output: &blocks{lease: lease}, plain: &measure{Hash: sha256.New()}}
+// NewBuilder charges the compressed bytes to the share.
+func NewBuilder(memory *web.Share) *Builder {
+	b := &Builder{compressor: compressors.Get().(*gzip.Writer), output: &blocks{memory: memory}, plain: &measure{Hash: sha256.New()}}
 	b.compressor.Reset(b.output)
 	b.Writer = bufio.NewWriter(io.MultiWriter(b.plain, b.compressor))
 	return b

@@ -1,0 +1,118 @@
+// Package view is how a format describes itself and its versions to the console: as plain
+// data, with no markup.
+package view
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/stowage-registry/stowage/client"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/setup"
+	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/web"
+)
+
+// maxRows bounds a table that a publisher's document fills.
+const maxRows = 200
+
+// Format is what the console shows differently for each format. Only Title and Describe are required.
+type Format struct {
+	Title    string
+	UsesTags bool
+	// FirstPublish shows the shortest way to put something into an empty repository.
+	FirstPublish func(setup.Target) Snippet
+	// IsMain picks the version to show when there is no latest one. Otherwise it is the newest.
+	IsMain   func(*v1.Version) bool
+	Describe func(context.Context, Subject) (Page, error)
+}
+
+// Subject is a version, with its files and tags, as one visitor sees it.
+type Subject struct {
+	*v1.Version
+	Package string
+	// FoundByTag is the tag in the page's address, if that is what led to the version.
+	FoundByTag string
+	Target     setup.Target
+	Public     bool
+
+	Backend *client.Client
+	// Memory is charged for what is read, and MaxDocument bounds a file that is parsed.
+	Memory      *web.Share
+	MaxDocument int64
+}
+
+// ReadStart reads by digest, so that looking at a page is no download and no use of the
+// version. A file that the store has lost reads as empty, and the rest of the page shows.
+func (s Subject) ReadStart(ctx context.Context, file *v1.File, limit int64) ([]byte, error) {
+	if file.GetSize() == 0 {
+		return nil, nil
+	}
+	digest := &v1.FileSelector_Digest{Digest: "sha256:" + file.GetChecksums().GetSha256()}
+	content := s.Memory.Buffer()
+	_, err := transfer.Copy(ctx, s.Backend, &v1.ReadBlobRequest{
+		Repository: s.Target.Repository, Range: &v1.ByteRange{Length: limit}, File: &v1.FileSelector{Package: s.Package, By: digest},
+	}, content)
+	if client.HasReason(err, v1.ErrorReason_ERROR_REASON_OBJECT_MISSING) {
+		return nil, nil
+	}
+	return content.Bytes(), err
+}
+
+// Page is what a version's page has beside what every format shows.
+type Page struct {
+	// Install quotes every name, since it will be pasted into a shell or a build file.
+	Install []Snippet
+	// Readme is Markdown. With none, the page shows the version's file README.md.
+	Readme string
+	// ExpectsReadme makes the page say so if there is neither.
+	ExpectsReadme       bool
+	Warning             string
+	Facts               []Fact
+	Tables              []Table
+	HideFiles, HideSize bool
+}
+
+// Snippet is text to copy.
+type Snippet struct{ Title, Text string }
+
+// Fact is one line about a version. It is left out if its text is empty.
+type Fact struct {
+	Name string
+	Cell
+}
+
+// Table has two columns. With no rows it is left out, unless it has a text for that.
+type Table struct {
+	Title       string
+	Columns     [2]string
+	Rows        [][2]Cell
+	Empty, Note string
+}
+
+// Cell is a text, a size, or when and by whom a version was published.
+type Cell struct {
+	Text, Note string
+	// Code says that the text is an identifier, such as a digest.
+	Code bool
+	// The text links to a web address, or to another version of the package.
+	URL, Version string
+	Size         *int64
+	Published    *v1.Version
+}
+
+// Pairs returns a table of names and values, in order.
+func Pairs(title string, columns [2]string, values map[string]string) Table {
+	table, names := Table{Title: title, Columns: columns}, slices.Sorted(maps.Keys(values))
+	for _, name := range names[:min(len(names), maxRows)] {
+		table.Rows = append(table.Rows, [2]Cell{{Text: name}, {Text: values[name]}})
+	}
+	if len(names) > maxRows {
+		table.Note = fmt.Sprintf("And %s more.", humanize.Comma(int64(len(names)-maxRows)))
+	}
+	return table
+}
