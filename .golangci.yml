@@ -51,7 +51,7 @@ linters:
     depguard:
       rules:
         shims:
-          files: ["**/shims/**", "**/console/**", "!$test"]
+          files: ["**/shims/**", "**/console/**", "!**/shimtest/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/stowage-registry/stowage/gen

@@ -15,7 +15,7 @@ func TestEveryFormatIsListedWhole(t *testing.T) {
 			continue
 		}
 		found := shims.Find(format)
-		if found.Ecosystem == nil || found.Prefix == "" || found.New == nil {
+		if found.Ecosystem == nil || found.Prefix == "" || found.Protocol == nil {
 			t.Fatalf("%v has no entry with naming rules, a prefix and a shim", format)
 		}
 		if found.CheckName == nil || found.Split == nil || found.ParseRange == nil || found.FromPURL == nil {

@@ -29,6 +29,8 @@ type Ecosystem struct {
 	Separator string
 	// OtherNames may be nil. It returns what else a package may be called.
 	OtherNames func(name string) []string
+	// CanonicalVersion may be nil. It returns the same text for all spellings of one version.
+	CanonicalVersion func(version string) string
 	// VersionsAreDigests says that people name a version by its tags, so ranges apply to those too.
 	VersionsAreDigests bool
 }
@@ -58,6 +60,14 @@ func (e *Ecosystem) Names(name string) []string {
 		return []string{name}
 	}
 	return append([]string{name}, e.OtherNames(name)...)
+}
+
+// Canonical returns what all spellings of a version have in common.
+func (e *Ecosystem) Canonical(version string) string {
+	if e.CanonicalVersion == nil {
+		return version
+	}
+	return e.CanonicalVersion(version)
 }
 
 // Label names a version as the format's users do, or with none the package.

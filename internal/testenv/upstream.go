@@ -69,6 +69,13 @@ func (u *Upstream) Put(path string, content []byte, headers ...string) {
 	})
 }
 
+// Fail answers every path with a status.
+func (u *Upstream) Fail(status int) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.handlers = map[string]http.HandlerFunc{"*": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }}
+}
+
 // Requests returns those whose decoded path or query has the text.
 func (u *Upstream) Requests(text string) []*http.Request {
 	u.mu.Lock()

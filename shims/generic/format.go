@@ -3,7 +3,7 @@ package generic
 import (
 	"context"
 	_ "embed"
-	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -23,8 +23,8 @@ var curlSetup string
 // Format is the entry in the list of formats.
 var Format = kit.Format{
 	Ecosystem: naming.Ecosystem, Prefix: Prefix, Tools: []setup.Tool{{Name: "curl", Title: "curl", Template: curlSetup}},
-	New:     func(config kit.Config) http.Handler { return New(config) },
-	Console: view.Format{Title: "generic", FirstPublish: firstPublish, Describe: describeVersion},
+	Protocol: protocol,
+	Console:  view.Format{Title: "generic", FirstPublish: firstPublish, Describe: describeVersion},
 }
 
 func firstPublish(target setup.Target) view.Snippet {
@@ -38,11 +38,13 @@ func describeVersion(_ context.Context, s view.Subject) (view.Page, error) {
 		return view.Page{}, nil
 	}
 	at := slices.IndexFunc(s.GetFiles(), func(file *v1.File) bool { return !strings.EqualFold(file.GetName(), "README.md") })
-	file := location{pkg: s.Package, version: s.GetName(), file: s.GetFiles()[max(at, 0)].GetName()}
+	address := s.Target.URL + url.PathEscape(s.Package) + "/" + url.PathEscape(s.GetName())
+	for segment := range strings.SplitSeq(s.GetFiles()[max(at, 0)].GetName(), "/") {
+		address += "/" + url.PathEscape(segment)
+	}
 	command := `curl --fail -L -O -u ":$STOWAGE_TOKEN" `
 	if s.Public {
 		command = "curl --fail -L -O "
 	}
-	address := setup.ShellWord(file.below(strings.TrimSuffix(s.Target.URL, "/")))
-	return view.Page{Install: []view.Snippet{{Title: "Download", Text: command + address}}}, nil
+	return view.Page{Install: []view.Snippet{{Title: "Download", Text: command + setup.ShellWord(address)}}}, nil
 }

@@ -3,65 +3,58 @@
 package generic
 
 import (
-	"net/http"
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/kit"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-// Handler is the shim.
-type Handler struct{ kit.Config }
+const (
+	layout = Prefix + "NAMESPACE/REPOSITORY/PACKAGE/VERSION/FILE"
+	// maxNameBytes is the catalog's limit, checked here so that no body is read in vain.
+	maxNameBytes = 512
+	invalidName  = v1.ErrorReason_ERROR_REASON_INVALID_NAME
+)
 
-// New returns the shim.
-func New(config kit.Config) *Handler { return &Handler{config} }
-
-// request is one exchange with its path parsed.
+// request is about a repository, or a package, version or file in it. What the path
+// does not reach is empty. Only file may have slashes.
 type request struct {
-	*Handler
-	location
-	w http.ResponseWriter
-	r *http.Request
+	*kit.Request
+	file string
 }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	err := h.serve(w, r)
-	if err == nil {
-		return
-	}
-	problem := web.Explain(r.Context(), h.Log, err)
-	if problem.Status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Stowage"`)
-	}
-	problem.Write(w, "text/plain; charset=utf-8", []byte(problem.Message+"\n"))
-}
+func protocol(kit.Config) kit.Protocol { return kit.Protocol{Route: route} }
 
-func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
-	at, err := parseLocation(strings.TrimPrefix(r.URL.Path, Prefix))
+func route(base *kit.Request) (kit.Methods, error) {
+	segments, err := base.ParsePath()
 	if err != nil {
-		return err
+		return kit.Methods{}, err
 	}
-	ctx, err := web.AsCaller(r, v1.Format_FORMAT_GENERIC)
-	if err != nil {
-		return err
+	var names [3]string
+	copy(names[:], strings.SplitN(strings.Join(segments, "/"), "/", len(names)))
+	for i, what := range []string{"package", "version", "file"} {
+		if len(names[i]) > maxNameBytes {
+			return kit.Methods{}, web.Invalid(invalidName, "the %s's name is longer than the limit of %d bytes", what, maxNameBytes)
+		}
 	}
-	q := &request{h, at, w, r}
-	switch {
-	case web.IsRead(r) && at.file == "":
-		return q.list(ctx)
-	case web.IsRead(r):
-		return q.get(ctx)
-	case r.Method == http.MethodPut:
-		return q.put(ctx)
-	case r.Method == http.MethodDelete:
-		return q.delete(ctx)
-	default:
-		return web.NotAllowed(w, r, "GET, HEAD, PUT, DELETE")
+	if names[2] != "" && strings.HasSuffix(base.R.URL.Path, "/") {
+		return kit.Methods{}, web.Invalid(invalidName, "a file's name cannot end with a slash: files are at %s", layout)
 	}
+	q := request{base.About(names[0], names[1]), names[2]}
+	methods := kit.Methods{Get: q.get, Put: q.Writing(v1.Role_ROLE_PUBLISHER, q.put), Delete: q.delete}
+	if q.file == "" {
+		methods.Get = q.list
+	}
+	return methods, nil
 }
 
-func (q *request) write() upstream.Write {
-	return upstream.Write{Repository: q.repository, Package: q.pkg, Version: q.version}
-}
+// path is that below the repository.
+func (q request) path() string { return strings.TrimRight(q.Package+"/"+q.Version+"/"+q.file, "/") }
+
+func (q request) notFound() error { return web.NotFound("%s not found in %s", q.path(), q.Asked) }
+
+// versionSpec has no sort key: a name may be a commit or a date, so age is the only order.
+func (q request) versionSpec() *v1.VersionSpec { return &v1.VersionSpec{Name: q.Version} }
+
+func (q request) fileSpec() *v1.FileSpec { return &v1.FileSpec{Name: q.file, CountsAsDownload: true} }

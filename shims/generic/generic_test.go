@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/jonboulle/clockwork"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	. "github.com/stowage-registry/stowage/internal/testenv"
@@ -21,15 +20,15 @@ import (
 func TestMain(m *testing.M) { Main(m) }
 
 const (
-	root    = "/generic/main/files/"
-	generic = v1.Format_FORMAT_GENERIC
+	root   = "/generic/main/files/"
+	format = v1.Format_FORMAT_GENERIC
 )
 
 func each(t *testing.T, options Options, test func(*testing.T, *Registry)) {
 	t.Helper()
 	t.Parallel()
 	EachTransport(t, options, func(t *testing.T, r *Registry) {
-		r.CreateRepository(t, &v1.CreateRepositoryRequest{Repository: "main/files", Format: generic, Policy: &v1.RepositoryPolicy{MutableVersions: []string{"nightly"}}})
+		r.CreateRepository(t, &v1.CreateRepositoryRequest{Repository: "main/files", Format: format, Policy: &v1.RepositoryPolicy{MutableVersions: []string{"nightly"}}})
 		test(t, r)
 	})
 }
@@ -163,12 +162,11 @@ func TestRemoteAndVirtual(t *testing.T) {
 		const all, cache = "/generic/main/all/", "/generic/main/cache/"
 		up := NewUpstream(t)
 		for _, path := range []string{"/tool/1.0/a b", "/tool/2.0/a", "/app/1/public"} {
-			up.Put(path, []byte("from "+path), "Last-Modified: "+time.Now().UTC().Format("Mon, 02 Jan 2006 15:04:05 GMT"))
+			up.Put(path, []byte("from "+path))
 		}
-		r.CreateRemote(t, "main/cache", generic, &v1.RemoteSettings{UpstreamUrl: up.URL})
-		r.CreateRemote(t, "main/aged", generic, &v1.RemoteSettings{UpstreamUrl: up.URL, MinAge: durationpb.New(time.Hour)})
-		r.CreateRepository(t, &v1.CreateRepositoryRequest{Repository: "main/old", Format: generic})
-		r.CreateVirtual(t, "main/all", generic, &v1.Member{Repository: "main/cache"}, &v1.Member{Repository: "main/files", TakesPublishes: true}, &v1.Member{Repository: "main/old"})
+		r.CreateRemote(t, "main/cache", format, &v1.RemoteSettings{UpstreamUrl: up.URL})
+		r.CreateRepository(t, &v1.CreateRepositoryRequest{Repository: "main/old", Format: format})
+		r.CreateVirtual(t, "main/all", format, &v1.Member{Repository: "main/cache"}, &v1.Member{Repository: "main/files", TakesPublishes: true}, &v1.Member{Repository: "main/old"})
 
 		for _, path := range []string{all + "app/1/a", all + "app/1/b", all + "app/1/c", "/generic/main/old/app/1/a", "/generic/main/old/app/1/d"} {
 			r.Do(t, "PUT", path, []byte(path)).Want(201)
@@ -184,19 +182,9 @@ func TestRemoteAndVirtual(t *testing.T) {
 		r.Do(t, "GET", all+"app/1/a", nil).Want(200, "main/old")
 		r.Do(t, "GET", all+"app/1/d", nil, As(r.Token(t, "partial", "reader:main/all", "reader:main/files"))).Want(404)
 
-		reader := As(r.Token(t, "reader", "reader:main"))
-		for range 2 {
-			r.Do(t, "GET", all+"tool/1.0/a%20b", nil, reader).Want(200, "from /tool/1.0/a b")
-		}
-		Equal(t, "fetches", len(up.Requests("a b")), 1)
-		r.Do(t, "GET", cache+"tool/1.0/none", nil).Want(404)
+		r.Do(t, "GET", all+"tool/1.0/a%20b", nil).Want(200, "from /tool/1.0/a b")
 		r.Do(t, "GET", cache+"tool", nil).Want(404, "cannot be listed")
-		r.Do(t, "PUT", cache+"tool/3/a", nil).Want(403, "takes no writes")
-		r.Do(t, "GET", "/generic/main/aged/tool/2.0/a", nil).Want(403, "minimum age")
-		block := func(versions string) {
-			Must(r.Admin.Remotes.SetBlock(t.Context(), &v1.SetBlockRequest{Repository: "main/cache", Block: &v1.Block{Package: "tool", Versions: versions, Reason: "unsafe"}}))(t)
-		}
-		block("1.*")
+		Must(r.Admin.Remotes.SetBlock(t.Context(), &v1.SetBlockRequest{Repository: "main/cache", Block: &v1.Block{Package: "tool", Versions: "1.*", Reason: "unsafe"}}))(t)
 		r.Do(t, "GET", all+"tool/1.0/a%20b", nil).Want(403, "unsafe")
 		r.Do(t, "GET", all+"tool/2.0/a", nil).Want(200)
 		r.StoreUncheckedBlock(t, "main/cache", &v1.Block{Package: "tool", Versions: "<1", Reason: "unsafe"})

@@ -5,27 +5,19 @@ import (
 	"mime"
 	"net/http"
 	"path"
+	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-func (q *request) get(ctx context.Context) error {
-	err := transfer.Serve(ctx, q.w, q.r, q.Backend, q.open(q.repository), q.describe)
-	if !upstream.IsNotHosted(err) {
-		return err
-	}
-	ctx, plan, err := upstream.Resolve(ctx, q.Config, q.repository, q.pkg)
-	if err != nil {
-		return err
-	}
-	err = plan.First(func(source *v1.Source) error {
-		if upstream.IsRemote(source) {
-			return q.getRemote(ctx, plan, source)
-		}
-		return transfer.Serve(ctx, q.w, q.r, q.Backend, q.open(source.GetRepository()), q.describe)
+// get takes UPSTREAM/PACKAGE/VERSION/FILE never to change.
+func (q request) get(ctx context.Context) error {
+	err := q.ReadFirst(ctx, func(ctx context.Context, source *kit.Request) error {
+		return source.ServeFile(ctx, kit.File{Selector: q.Select(q.file), Describe: q.describe, Fetch: func() (*v1.FetchRequest, error) {
+			return source.FileFetch(source.UpstreamURL(strings.Split(q.path(), "/")...), q.versionSpec(), q.fileSpec()), nil
+		}})
 	})
 	if web.IsNotFound(err) {
 		return q.notFound()
@@ -33,18 +25,14 @@ func (q *request) get(ctx context.Context) error {
 	return err
 }
 
-func (q *request) notFound() error {
-	return web.NotFound("%s not found in %s", q.location, q.repository)
-}
-
 // describe gives every file the same type, so that none is a page, a script or a
 // style sheet of this origin.
-func (q *request) describe(header http.Header, opened *v1.OpenFileResponse) error {
+func (q request) describe(header http.Header, opened *v1.OpenFileResponse) error {
 	header.Set("Content-Type", "application/octet-stream")
 	header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(q.file)}))
-	header.Set("Last-Modified", upstream.DateOf(opened.GetFile()).Format(http.TimeFormat))
+	header.Set("Last-Modified", kit.DateOf(opened.GetFile()).Format(http.TimeFormat))
 	// A file may be overwritten, so a cache must not guess a lifetime from its date.
 	header.Set("Cache-Control", "no-cache")
-	setChecksumHeaders(header, opened.GetFile().GetChecksums())
+	kit.SetChecksumHeaders(header, opened.GetFile().GetChecksums())
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -44,8 +44,8 @@ type page struct {
 
 func (p page) isEmpty() bool { return len(p.Packages)+len(p.Versions)+len(p.Files) == 0 }
 
-func (q *request) list(ctx context.Context) error {
-	query := q.r.URL.Query()
+func (q request) list(ctx context.Context) error {
+	query := q.R.URL.Query()
 	size, token := int64(maxPageSize), query.Get("page_token")
 	if query.Has("page_size") {
 		var err error
@@ -56,31 +56,32 @@ func (q *request) list(ctx context.Context) error {
 	if strings.ContainsFunc(token, func(c rune) bool { return c <= ' ' || c > '~' }) {
 		return errPageToken
 	}
-	found, err := q.hostedPage(ctx, q.repository, int32(size), token)
-	if upstream.IsNotHosted(err) {
-		found, err = q.membersPage(ctx, int32(size), token)
-	}
+	var found page
+	err := q.Read(ctx, func(ctx context.Context, plan kit.Plan) (err error) {
+		found, err = q.membersPage(ctx, plan, int32(size), token)
+		return err
+	})
 	switch {
 	case err != nil:
 		return err
-	case found.isEmpty() && token == "" && q.pkg != "":
+	case found.isEmpty() && token == "" && q.Package != "":
 		return q.notFound()
 	case found.NextPageToken != "":
 		// A bare query is right under every alias and proxy.
 		next := url.Values{"page_size": {strconv.FormatInt(size, 10)}, "page_token": {found.NextPageToken}}
-		q.w.Header().Set("Link", "<?"+next.Encode()+`>; rel="next"`)
+		q.W.Header().Set("Link", "<?"+next.Encode()+`>; rel="next"`)
 	}
-	q.w.Header().Set("Cache-Control", "no-cache")
-	return web.WriteJSON(q.w, http.StatusOK, found)
+	q.W.Header().Set("Cache-Control", "no-cache")
+	return web.WriteJSON(q.W, http.StatusOK, found)
 }
 
 var errPageToken = web.Refuse(http.StatusBadRequest, "page_token is not one that this list returned")
 
-func (q *request) emptyPage() page {
+func (q request) emptyPage() page {
 	switch {
-	case q.pkg == "":
+	case q.Package == "":
 		return page{Packages: []packageEntry{}}
-	case q.version == "":
+	case q.Version == "":
 		return page{Versions: []entry{}}
 	default:
 		return page{Files: []fileEntry{}}
@@ -88,24 +89,24 @@ func (q *request) emptyPage() page {
 }
 
 // hostedPage is empty for a package or version that the repository lacks.
-func (q *request) hostedPage(ctx context.Context, repository string, size int32, token string) (page, error) {
+func (q request) hostedPage(ctx context.Context, repository string, size int32, token string) (page, error) {
 	found, catalog := q.emptyPage(), q.Backend.Catalog
 	var failure error
 	switch {
-	case q.pkg == "":
+	case q.Package == "":
 		listed, err := catalog.ListPackages(ctx, &v1.ListPackagesRequest{Repository: repository, PageSize: size, PageToken: token})
 		for _, pkg := range listed.GetPackages() {
 			found.Packages = append(found.Packages, packageEntry{entry{Name: pkg.GetName(), Repository: repository}, pkg.GetNewest().GetName()})
 		}
 		found.NextPageToken, failure = listed.GetNextPageToken(), err
-	case q.version == "":
-		listed, err := catalog.ListVersions(ctx, &v1.ListVersionsRequest{Repository: repository, Package: q.pkg, PageSize: size, PageToken: token})
+	case q.Version == "":
+		listed, err := catalog.ListVersions(ctx, &v1.ListVersionsRequest{Repository: repository, Package: q.Package, PageSize: size, PageToken: token})
 		for _, version := range listed.GetVersions() {
 			found.Versions = append(found.Versions, entry{version.GetName(), repository, version.GetPublishTime().AsTime()})
 		}
 		found.NextPageToken, failure = listed.GetNextPageToken(), err
 	default:
-		listed, err := catalog.ListFiles(ctx, &v1.ListFilesRequest{Repository: repository, Package: q.pkg, Version: q.version, PageSize: size, PageToken: token})
+		listed, err := catalog.ListFiles(ctx, &v1.ListFilesRequest{Repository: repository, Package: q.Package, Version: q.Version, PageSize: size, PageToken: token})
 		for _, file := range listed.GetFiles() {
 			found.Files = append(found.Files, fileEntry{entry{file.GetName(), repository, file.GetCreateTime().AsTime()}, file.GetSize(), file.GetChecksums().GetSha256()})
 		}
@@ -119,35 +120,31 @@ func (q *request) hostedPage(ctx context.Context, repository string, size int32,
 
 // membersPage lists the hosted members one after another, in the order in which
 // they serve. Its token is "MEMBER:TOKEN".
-func (q *request) membersPage(ctx context.Context, size int32, token string) (page, error) {
-	ctx, plan, err := upstream.Resolve(ctx, q.Config, q.repository, q.pkg)
-	if err != nil {
-		return page{}, err
-	}
-	members := slices.DeleteFunc(slices.Clone(plan.GetSources()), upstream.IsRemote)
-	if len(members) == 0 && len(plan.GetSources()) > 0 {
-		return page{}, web.Refuse(http.StatusNotFound, "%s gets this from an upstream, which cannot be listed: ask for a file by its name", q.repository)
+func (q request) membersPage(ctx context.Context, plan kit.Plan, size int32, token string) (page, error) {
+	members := slices.DeleteFunc(slices.Clone(plan.Sources), (*kit.Request).IsRemote)
+	if len(members) == 0 && len(plan.Sources) > 0 {
+		return page{}, web.Refuse(http.StatusNotFound, "%s gets this from an upstream, which cannot be listed: ask for a file by its name", q.Repository)
 	}
 	if token != "" {
 		member, rest, _ := strings.Cut(token, ":")
-		at := slices.IndexFunc(members, func(source *v1.Source) bool { return source.GetRepository() == member })
+		at := slices.IndexFunc(members, func(source *kit.Request) bool { return source.Repository == member })
 		if at < 0 {
 			return page{}, errPageToken
 		}
 		members, token = members[at:], rest
 	}
 	for i, member := range members {
-		found, err := q.hostedPage(ctx, member.GetRepository(), size, token)
+		found, err := q.hostedPage(ctx, member.Repository, size, token)
 		switch {
 		case err != nil:
 			return page{}, err
 		case found.NextPageToken != "":
-			found.NextPageToken = member.GetRepository() + ":" + found.NextPageToken
+			found.NextPageToken = member.Repository + ":" + found.NextPageToken
 		case found.isEmpty():
 			token = ""
 			continue
 		case i+1 < len(members):
-			found.NextPageToken = members[i+1].GetRepository() + ":"
+			found.NextPageToken = members[i+1].Repository + ":"
 		}
 		return found, nil
 	}

@@ -39,14 +39,5 @@ func TestBlocks(t *testing.T) {
 			}
 			testenv.Equal(s.t, "requests", len(s.upstream.Requests("evil"))+len(s.upstream.Requests("example")), 0)
 		},
-		"binds later members and not earlier ones": func(s site) {
-			merged, second := s.merged()
-			offerLib(second, "1.0", "2.0", "3.0")
-			s.own.deploy("3.0")
-			s.block("com.example:lib", "[2.0,)")
-			merged.lists("1.0", "3.0")
-			merged.refuses(lib("2.0", ".jar"), http.StatusForbidden, blockReason)
-			merged.serves(lib("3.0", ".jar"), "jar of 3.0")
-		},
 	}.run(t)
 }

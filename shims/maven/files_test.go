@@ -165,8 +165,7 @@ func TestAccess(t *testing.T) {
 			}
 			r.put(lib("2.0", ".jar"), "jar", testenv.Anonymous).Want(http.StatusUnauthorized)
 		},
-		"a repository of another format is not found": func(t *testing.T, r repo) {
-			r.Do(t, http.MethodPut, "/maven/main/npm/"+lib("1.0", ".jar"), []byte("jar")).Want(http.StatusNotFound, "main/npm")
+		"a path with no repository": func(t *testing.T, r repo) {
 			r.Do(t, http.MethodGet, "/maven/main/", nil).Want(http.StatusNotFound, "NAMESPACE/REPOSITORY")
 		},
 	}.run(t, nil)

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"fmt"
 	"html"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -22,8 +21,8 @@ const Prefix = "/maven/"
 // Format is the entry in the list of formats.
 var Format = kit.Format{
 	Ecosystem: naming.Ecosystem, Prefix: Prefix, DefaultUpstream: "https://repo.maven.apache.org/maven2", Tools: tools,
-	New:     func(config kit.Config) http.Handler { return New(config) },
-	Console: view.Format{Title: "Maven", Describe: describeVersion},
+	Protocol: protocol,
+	Console:  view.Format{Title: "Maven", Describe: describeVersion},
 }
 
 var (

@@ -2,12 +2,14 @@ package maven
 
 import (
 	"context"
-	"iter"
 	"net/http"
+	"slices"
+	"time"
 
-	"github.com/stowage-registry/stowage/client"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/transfer"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -23,65 +25,125 @@ func (q *request) get(ctx context.Context) error {
 	if !ok {
 		return q.redirectToDirectory(ctx)
 	}
-	err := q.getHostedFile(ctx, at)
-	if upstream.IsNotHosted(err) {
-		err = q.getFromSources(ctx, at)
+	name, isArtifact := at.parseName(q.fileName())
+	err := q.read(ctx, at, func(ctx context.Context, plan kit.Plan) error {
+		return plan.First(func(source *kit.Request) error {
+			switch {
+			case isArtifact && at.isPlainSnapshot(name):
+				return q.in(source).getPlainSnapshot(ctx, name)
+			case !isArtifact && source.IsRemote():
+				return q.notFound() // It may be a directory there.
+			}
+			return q.in(source).getFile(ctx, q.fileName())
+		})
+	})
+	switch {
+	case !web.IsNotFound(err):
+		return err
+	case isArtifact:
+		return q.notFound()
 	}
-	if web.IsNotFound(err) {
-		if _, isArtifact := at.parseName(q.fileName()); !isArtifact {
-			return q.redirectToDirectory(ctx)
-		}
-	}
-	return err
+	return q.redirectToDirectory(ctx)
 }
 
-func (q *request) getHostedFile(ctx context.Context, at coordinates) error {
-	err := q.getFile(ctx, at.selector(q.fileName()))
-	if web.IsNotFound(err) {
-		if name, ok := at.parseName(q.fileName()); ok && at.isPlainSnapshot(name) {
-			return q.getNewestBuild(ctx, at, name)
-		}
+// getFile serves a stored file or an upstream's that never changes, or its sidecar.
+func (q *request) getFile(ctx context.Context, name string) error {
+	if q.checksum == nil {
+		return q.ServeFile(ctx, kit.File{
+			Selector: q.Select(name), Describe: headersOf(name),
+			Fetch: func() (*v1.FetchRequest, error) { return fetchFile(q.Request, name), nil },
+		})
 	}
-	return err
-}
-
-func (q *request) getFile(ctx context.Context, file *v1.FileSelector) error {
-	if q.checksum != nil {
-		sum, err := q.checksumOf(ctx, file)
-		if err == nil {
-			web.Write(q.w, http.StatusOK, plainText, []byte(sum))
-		}
+	sums, err := checksumsOf(ctx, q.Request, name, q.checksum.Enum)
+	if err == nil && q.checksum.Of(sums) == "" {
+		// It joined a fetch that did not compute this one.
+		sums, err = checksumsOf(ctx, q.Request, name, q.checksum.Enum)
+	}
+	if err != nil {
 		return err
 	}
-	open := &v1.OpenFileRequest{Repository: q.repository, File: file, AcceptSignedUrl: true}
-	return transfer.Serve(ctx, q.w, q.r, q.Backend, open, headersOf(file.GetName()))
+	return q.writeSidecar(sums)
 }
 
 func headersOf(name string) transfer.Describe {
 	return func(header http.Header, opened *v1.OpenFileResponse) error {
 		header["Content-Type"] = []string{mediaTypeOf(name)}
-		header["Last-Modified"] = []string{upstream.DateOf(opened.GetFile()).Format(http.TimeFormat)}
-		setChecksumHeaders(header, opened.GetFile().GetChecksums())
+		header["Last-Modified"] = []string{kit.DateOf(opened.GetFile()).Format(http.TimeFormat)}
+		kit.SetChecksumHeaders(header, opened.GetFile().GetChecksums())
 		return nil
 	}
 }
 
-// getNewestBuild serves a plain -SNAPSHOT name to a client that reads no metadata.
-func (q *request) getNewestBuild(ctx context.Context, at coordinates, wanted artifactName) error {
-	newest, _, err := q.newestFiles(ctx, at)
+func fetchFile(source *kit.Request, name string, also ...v1.ChecksumAlgorithm) *v1.FetchRequest {
+	at := coordinatesOf(source)
+	address := source.UpstreamURL(append(at.directory(), name)...)
+	fetch := source.FileFetch(address, at.versionSpec(), at.fileSpec(name))
+	fetch.Checksums, fetch.Checks.Sha1Url = slices.Concat(usualChecksums, also), address+".sha1"
+	return fetch
+}
+
+// checksumsOf fills a remote source's cache if need be, and answers even when that has no room.
+func checksumsOf(ctx context.Context, source *kit.Request, name string, also ...v1.ChecksumAlgorithm) (*v1.Checksums, error) {
+	file, err := source.Stat(ctx, source.Select(name), also...)
+	if !source.IsRemote() || !kit.IsMiss(err) {
+		return file.GetChecksums(), err
+	}
+	fetched, err := source.Describe(ctx, fetchFile(source, name, also...))
+	return fetched.GetChecksums(), err
+}
+
+// getPlainSnapshot serves a -SNAPSHOT name to a client that reads no metadata: the file of
+// that name, or else the build that the metadata lists.
+func (q *request) getPlainSnapshot(ctx context.Context, name artifactName) error {
+	get := q.getFile
+	if q.IsRemote() {
+		get = q.getChanging
+	}
+	err := get(ctx, q.fileName())
+	isAway := q.IsRemote() && kit.IsOutage(err)
+	if !web.IsNotFound(err) && !isAway {
+		return err
+	}
+	found, buildErr := q.indexes.Read(ctx, q.Request)
+	if buildErr == nil {
+		build, ok := found.Index.buildOf(coordinatesOf(q.Request), name)
+		if !ok {
+			return err
+		}
+		buildErr = q.getFile(ctx, build)
+	}
+	if web.IsNotFound(buildErr) {
+		return err // An outage must not become an absence.
+	}
+	return buildErr
+}
+
+// getChanging serves an upstream's plain -SNAPSHOT file, or its sidecar.
+func (q *request) getChanging(ctx context.Context, name string) error {
+	// A document's checksums cannot be added later.
+	fetch := fetchFile(q.Request, name, v1.ChecksumAlgorithm_CHECKSUM_ALGORITHM_SHA512)
+	fetch.Target, fetch.DocumentVersion = &v1.FetchRequest_Document{Document: q.Version + "/" + name}, q.Version
+	admit := func(modified *timestamppb.Timestamp) error {
+		q.W.Header().Set("Cache-Control", "no-cache")
+		if modified == nil {
+			return q.Admit(ctx, q.Version, time.Time{})
+		}
+		return q.Admit(ctx, q.Version, modified.AsTime())
+	}
+	if q.checksum == nil {
+		return q.ServeFetch(ctx, fetch, func(header http.Header, opened *v1.OpenFileResponse) error {
+			if err := admit(opened.GetFile().GetModifyTime()); err != nil {
+				return err
+			}
+			return headersOf(name)(header, opened)
+		})
+	}
+	file, err := q.Describe(ctx, fetch)
+	if err == nil {
+		err = admit(file.GetModifyTime())
+	}
 	if err != nil {
 		return err
 	}
-	for _, file := range newest {
-		if file.stem == wanted.stem && file.classifier == wanted.classifier && file.extension == wanted.extension {
-			return q.getFile(ctx, at.selector(file.name))
-		}
-	}
-	return q.notFound(ctx)
-}
-
-// files lists one version's files, or the whole package's if version is empty.
-func (q *request) files(ctx context.Context, pkg, version string) iter.Seq2[*v1.File, error] {
-	list := &v1.ListFilesRequest{Repository: q.repository, Package: pkg, Version: version, PageSize: pageSize}
-	return client.All(ctx, q.Backend.Catalog.ListFiles, list, (*v1.ListFilesResponse).GetFiles)
+	return q.writeSidecar(file.GetChecksums())
 }

@@ -2,19 +2,18 @@ package maven
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"html"
-	"iter"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/transfer"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -46,7 +45,7 @@ func link(entry string) string {
 }
 
 func (q *request) listDirectory(ctx context.Context) error {
-	if len(q.segments) == 0 && !strings.HasSuffix(web.AskedURL(q.r).Path, "/") {
+	if len(q.segments) == 0 && !strings.HasSuffix(web.AskedURL(q.R).Path, "/") {
 		return q.redirectToDirectory(ctx)
 	}
 	entries, err := q.entries(ctx)
@@ -56,9 +55,9 @@ func (q *request) listDirectory(ctx context.Context) error {
 	if len(q.segments) > 0 {
 		entries = append([]string{"../"}, entries...)
 	}
-	title := strings.Join(append([]string{q.repository}, q.segments...), "/") + "/"
-	transfer.Confine(q.w.Header()) // It has users' names in it, and shares the console's origin.
-	web.Write(q.w, http.StatusOK, "text/html; charset=utf-8", listingPage(title, entries))
+	title := strings.Join(append([]string{q.Repository}, q.segments...), "/") + "/"
+	transfer.Confine(q.W.Header()) // It has users' names in it, and shares the console's origin.
+	web.Write(q.W, http.StatusOK, "text/html; charset=utf-8", listingPage(title, entries))
 	return nil
 }
 
@@ -67,38 +66,40 @@ func (q *request) redirectToDirectory(ctx context.Context) error {
 	if _, err := q.entries(ctx); err != nil {
 		return err
 	}
-	asked := web.AskedURL(q.r).Path
-	q.w.Header().Set("Location", link(asked[strings.LastIndexByte(asked, '/')+1:]+"/"))
-	q.w.WriteHeader(http.StatusFound)
-	return nil
+	asked := web.AskedURL(q.R).Path
+	q.W.Header().Set("Location", link(asked[strings.LastIndexByte(asked, '/')+1:]+"/"))
+	return q.Status(http.StatusFound)
 }
 
 // entries treats the directory as a group, an artifact and a version at once,
 // since it can be all three.
-func (q *request) entries(ctx context.Context) ([]string, error) {
-	entries, err := gather(ctx, q.groupEntries, q.artifactEntries, q.versionEntries)
-	if upstream.IsNotHosted(err) {
-		entries, err = gather(ctx, q.groupEntriesOfSources, q.artifactEntriesOfSources, q.versionEntriesOfSources)
+func (q *request) entries(ctx context.Context) (entries []string, _ error) {
+	// Only what is stored is listed, so no upstream is asked.
+	gather := func(at coordinates, list func(*request, context.Context) ([]string, error)) error {
+		return q.read(ctx, at, func(ctx context.Context, plan kit.Plan) error {
+			for _, source := range plan.Sources {
+				found, err := list(q.in(source), ctx)
+				if err != nil && !web.IsNotFound(err) && !web.IsBlocked(err) {
+					return err
+				}
+				entries = append(entries, found...)
+			}
+			return nil
+		})
 	}
-	if err != nil {
-		return nil, err
+	err := gather(coordinates{}, (*request).groupEntries)
+	if pkg, ok := packageAt(q.segments); ok && err == nil {
+		err = gather(coordinates{pkg: pkg}, (*request).artifactEntries)
 	}
-	if len(entries) == 0 && len(q.segments) > 0 {
-		return nil, q.notFound(ctx)
+	if at, ok := coordinatesAt(q.segments); ok && err == nil {
+		err = gather(at, (*request).versionEntries)
+	}
+	if err == nil && len(entries) == 0 && len(q.segments) > 0 {
+		// A client sends its credentials only after a 401.
+		err = cmp.Or(q.Authorize(ctx, v1.Role_ROLE_READER), q.notFound())
 	}
 	slices.Sort(entries)
-	return slices.Compact(entries), nil
-}
-
-func gather(ctx context.Context, lists ...func(context.Context) ([]string, error)) (entries []string, err error) {
-	for _, list := range lists {
-		found, err := list(ctx)
-		if err != nil && !web.IsNotFound(err) && !web.IsBlocked(err) {
-			return nil, err
-		}
-		entries = append(entries, found...)
-	}
-	return entries, nil
+	return slices.Compact(entries), err
 }
 
 func (q *request) groupEntries(ctx context.Context) ([]string, error) {
@@ -120,7 +121,7 @@ func (q *request) groupEntries(ctx context.Context) ([]string, error) {
 // childrenOf lists what follows the prefix in package names, up to a separator.
 // Between pages it jumps over the rest of the child it is in.
 func (q *request) childrenOf(ctx context.Context, prefix, separators string) (children []string, err error) {
-	list := &v1.ListPackagesRequest{Repository: q.repository, Prefix: prefix, PageSize: pageSize}
+	list := &v1.ListPackagesRequest{Repository: q.Repository, Prefix: prefix, PageSize: pageSize}
 	for {
 		page, err := q.Backend.Catalog.ListPackages(ctx, list)
 		if err != nil {
@@ -142,40 +143,28 @@ func (q *request) childrenOf(ctx context.Context, prefix, separators string) (ch
 	}
 }
 
-func (q *request) artifactEntries(ctx context.Context) (entries []string, err error) {
-	pkg, ok := packageAt(q.segments)
-	if !ok {
-		return nil, nil
-	}
-	for version, err := range q.versions(ctx, pkg) {
+func (q *request) artifactEntries(ctx context.Context) (entries []string, _ error) {
+	for version, err := range storedVersions(ctx, q.Request) {
 		if err != nil {
 			return nil, err
 		}
 		entries = append(entries, version.GetName()+"/")
 	}
-	if _, err = q.cachedMetadata(ctx, pkg, "", q.artifactMetadata); err == nil {
+	found, err := q.indexes.ReadStored(ctx, q.Request)
+	if err == nil && !found.Index.isEmpty() {
 		entries = append(entries, metadataName)
 	}
 	return entries, err
 }
 
-func (q *request) versions(ctx context.Context, pkg string) iter.Seq2[*v1.Version, error] {
-	list := &v1.ListVersionsRequest{Repository: q.repository, Package: pkg, PageSize: pageSize}
-	return client.All(ctx, q.Backend.Catalog.ListVersions, list, (*v1.ListVersionsResponse).GetVersions)
-}
-
-func (q *request) versionEntries(ctx context.Context) (entries []string, err error) {
-	at, ok := coordinatesAt(q.segments)
-	if !ok {
-		return nil, nil
-	}
-	for file, err := range q.files(ctx, at.pkg, at.version) {
+func (q *request) versionEntries(ctx context.Context) (entries []string, _ error) {
+	for file, err := range storedFiles(ctx, q.Request) {
 		if err != nil {
 			return nil, err
 		}
 		entries = append(entries, file.GetName())
 	}
-	if len(entries) > 0 && isSnapshot(at.version) {
+	if len(entries) > 0 && isSnapshot(q.Version) {
 		entries = append(entries, metadataName)
 	}
 	return entries, nil

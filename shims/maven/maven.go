@@ -4,92 +4,84 @@ package maven
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/kit"
-	"github.com/stowage-registry/stowage/shims/internal/rendered"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-const plainText = "text/plain; charset=utf-8"
-
-// Handler is the shim.
-type Handler struct {
-	kit.Config
-	budget   *web.Budget
-	metadata *rendered.Cache[*renderedMetadata]
+type caches struct {
+	// indexes are of a snapshot if a request has a version, and else of an artifact or a group.
+	indexes  *kit.Indexes[*metadata]
+	rendered *kit.Cache[renderedMetadata]
 }
 
-// New returns the shim.
-func New(config kit.Config) *Handler {
-	return &Handler{
-		Config:   config,
-		budget:   web.NewBudget(config.Limits.ParseMemory),
-		metadata: rendered.NewCache[*renderedMetadata](config.Limits.RenderCache),
-	}
-}
-
-// request is one exchange with its path parsed.
 type request struct {
-	*Handler
+	*kit.Request
+	*caches
 	path
-	w http.ResponseWriter
-	r *http.Request
 }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	err := h.serve(w, r)
-	if err == nil {
-		return
+func protocol(config kit.Config) kit.Protocol {
+	indexes := kit.Indexes[*metadata]{Stored: storedMetadata, Fetch: fetchMetadata, Parse: parseUpstreamMetadata, Refused: refusedVersions}
+	shared := &caches{
+		indexes:  indexes.WithCache(config.Limits.RenderCache / 2),
+		rendered: kit.NewCache(config.Limits.RenderCache/2, (*renderedMetadata).Weight),
 	}
-	problem := web.Explain(r.Context(), h.Log, err)
+	return kit.Protocol{Fail: fail, Route: func(base *kit.Request) (kit.Methods, error) {
+		segments, err := base.ParsePath()
+		q := &request{Request: base, caches: shared}
+		if err == nil {
+			q.path, err = parsePath(segments, strings.HasSuffix(base.R.URL.Path, "/"))
+		}
+		return kit.Methods{Get: q.get, Put: q.put, Delete: q.deleteVersion}, err
+	}}
+}
+
+func fail(q *kit.Request, problem web.Problem) {
 	if problem.Reason == v1.ErrorReason_ERROR_REASON_POLICY_VIOLATION {
 		problem.Status = http.StatusBadRequest // Maven reports a 403 as a failed login.
 	}
-	if problem.Status == http.StatusUnauthorized {
-		// Clients such as sbt key their credentials by this realm, so it never changes.
-		w.Header().Set("WWW-Authenticate", `Basic realm="Stowage"`)
-	} else if !web.IsRead(r) || explainsRead(problem) {
-		// Maven and Gradle show a failure's status line and not its body.
-		w.Header().Set(web.ReasonHeader, problem.Headline())
+	// Maven and Gradle show a failure's status line and not its body.
+	if problem.Status != http.StatusUnauthorized && (!web.IsRead(q.R) || explainsRead(problem)) {
+		q.W.Header().Set(web.ReasonHeader, problem.Headline())
 	}
-	problem.Write(w, plainText, []byte(problem.Message+"\n"))
+	q.FailPlainly(problem)
 }
 
 // explainsRead leaves out misses and shed load, since a reason phrase costs the connection.
 func explainsRead(problem web.Problem) bool {
-	return problem.Status == http.StatusForbidden || upstream.IsOutage(&problem) && problem.Reason != v1.ErrorReason_ERROR_REASON_BUSY
+	return problem.Status == http.StatusForbidden || kit.IsOutage(&problem) && problem.Reason != v1.ErrorReason_ERROR_REASON_BUSY
 }
 
-func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
-	parsed, err := parsePath(strings.TrimPrefix(r.URL.Path, Prefix))
-	if err != nil {
-		return err
-	}
-	ctx, err := web.AsCaller(r, v1.Format_FORMAT_MAVEN)
-	if err != nil {
-		return err
-	}
-	q := &request{h, parsed, w, r}
-	switch r.Method {
-	case http.MethodGet, http.MethodHead:
-		return q.get(ctx)
-	case http.MethodPut:
-		return q.put(ctx)
-	case http.MethodDelete:
-		return q.deleteVersion(ctx)
-	default:
-		return web.NotAllowed(w, r, "GET, HEAD, PUT, DELETE")
-	}
+// in returns the request as a source serves it, or as one about other coordinates.
+func (q *request) in(source *kit.Request) *request { return &request{source, q.caches, q.path} }
+
+func coordinatesOf(q *kit.Request) coordinates { return coordinates{q.Package, q.Version} }
+
+// read leaves out the upstreams that another reading of the path is kept from. Those readings
+// are asked about apart, so that they can only take away: a merge rule or an age exception for
+// com.acme:* would otherwise cover com.acme.secret:3d, whose path also reads as a version of com.acme:secret.
+func (q *request) read(ctx context.Context, at coordinates, follow func(context.Context, kit.Plan) error) error {
+	about := q.About(at.pkg, at.version)
+	isRemoteMember := func(source *kit.Request) bool { return source.IsRemote() && source.Repository != q.Asked }
+	return about.Read(ctx, func(ctx context.Context, plan kit.Plan) error {
+		if q.isMetadata() && slices.ContainsFunc(plan.Sources, isRemoteMember) {
+			allowed, err := about.Resolve(ctx, q.readings()...)
+			if err != nil {
+				return err
+			}
+			plan.Sources = slices.DeleteFunc(plan.Sources, func(source *kit.Request) bool {
+				isAllowed := slices.ContainsFunc(allowed.Sources, func(other *kit.Request) bool { return other.Repository == source.Repository })
+				return isRemoteMember(source) && !isAllowed
+			})
+		}
+		return follow(ctx, plan)
+	})
 }
 
-// notFound is for a path that can name nothing. Access is still checked, since a
-// client sends its credentials only after a 401.
-func (q *request) notFound(ctx context.Context) error {
-	if err := web.Authorize(ctx, q.Backend, q.repository, v1.Role_ROLE_READER); err != nil {
-		return err
-	}
-	return web.NotFound("%.600s not found in %s", strings.Join(q.segments, "/"), q.repository)
+func (q *request) notFound() error {
+	return web.NotFound("%.600s not found in %s", strings.Join(q.segments, "/"), q.Asked)
 }

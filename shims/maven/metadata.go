@@ -1,6 +1,7 @@
 package maven
 
 import (
+	"cmp"
 	"context"
 	"crypto/md5"
 	"crypto/sha1"
@@ -8,16 +9,13 @@ import (
 	"crypto/sha512"
 	"encoding/xml"
 	"fmt"
-	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	naming "github.com/stowage-registry/stowage/internal/ecosystem/maven"
-	"github.com/stowage-registry/stowage/shims/internal/rendered"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -68,110 +66,29 @@ func (m *metadata) lastUpdated() string {
 	return m.Versioning.LastUpdated
 }
 
-type renderedMetadata struct {
-	*rendered.Document
-	sums *v1.Checksums
-	// content is for merging, and is shared: nobody changes it.
-	content *metadata
-	size    int
+// Releases has no dates: those are on the POMs.
+func (m *metadata) Releases(yield func(string, time.Time) bool) { kit.Undated(m.versions())(yield) }
+
+func (m *metadata) Weight() int {
+	const entryBytes = 100
+	entries := len(m.versions()) + len(m.plugins())
+	if m.Versioning != nil && m.Versioning.SnapshotVersions != nil {
+		entries += len(*m.Versioning.SnapshotVersions)
+	}
+	return entries * entryBytes
 }
 
-// Weight takes the content to be as large as its text.
-func (m *renderedMetadata) Weight() int { return m.Document.Weight() + m.size }
+func (m *metadata) isEmpty() bool { return m.Versioning == nil && m.Plugins == nil }
 
-var errNoMetadata = web.Invalid(v1.ErrorReason_ERROR_REASON_NOT_FOUND, "%s not found: nothing is published here", metadataName)
-
-// getMetadata tries the directory as a snapshot first. The path alone cannot tell
-// that from an artifact whose name ends in -SNAPSHOT.
-func (q *request) getMetadata(ctx context.Context) error {
-	var found *renderedMetadata
-	var err error = errNoMetadata
-	if at, ok := coordinatesAt(q.directory()); ok && isSnapshot(at.version) {
-		if found, err = q.hostedSnapshot(ctx, at); upstream.IsNotHosted(err) {
-			found, err = q.firstSnapshot(ctx, at)
-		}
-	}
-	if pkg, ok := packageAt(q.directory()); ok && web.IsNotFound(err) {
-		if found, err = q.cachedMetadata(ctx, pkg, "", q.artifactMetadata); upstream.IsNotHosted(err) {
-			found, err = q.mergedMetadata(ctx, pkg)
-		}
-	}
-	switch {
-	case web.IsNotFound(err):
-		return q.notFound(ctx)
-	case err != nil:
-		return err
-	case q.checksum != nil:
-		q.w.Header().Set("Cache-Control", "no-cache")
-		web.Write(q.w, http.StatusOK, plainText, []byte(q.checksum.of(found.sums)))
-		return nil
-	}
-	setChecksumHeaders(q.w.Header(), found.sums)
-	return found.Serve(q.w, q.r, mediaTypeOf(metadataName))
-}
-
-func (q *request) hostedSnapshot(ctx context.Context, at coordinates) (*renderedMetadata, error) {
-	return q.cachedMetadata(ctx, at.pkg, at.version, func(ctx context.Context, _ *v1.Package) (*metadata, error) {
-		return q.snapshotMetadata(ctx, at)
-	})
-}
-
-func (q *request) cachedMetadata(ctx context.Context, pkg, version string, build func(context.Context, *v1.Package) (*metadata, error)) (*renderedMetadata, error) {
-	found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: q.repository, Package: pkg})
-	if err != nil {
-		return nil, err
-	}
-	return q.metadata.Get(ctx, found.GetPackage(), version, func(ctx context.Context) (*renderedMetadata, error) {
-		document, err := build(ctx, found.GetPackage())
-		if err != nil {
-			return nil, err
-		}
-		return document.render(q.budget)
-	})
-}
-
-func (m *metadata) render(budget *web.Budget) (*renderedMetadata, error) {
-	body, err := xml.MarshalIndent(m, "", "  ")
-	if err != nil {
-		return nil, fmt.Errorf("render %s: %w", metadataName, err)
-	}
-	text := slices.Concat([]byte(xml.Header), body, []byte("\n"))
-	memory := budget.Share()
-	defer memory.Release()
-	builder := rendered.NewBuilder(memory)
-	_, _ = builder.Write(text)
-	document, err := builder.Finish()
-	return &renderedMetadata{document, &v1.Checksums{
-		Md5: fmt.Sprintf("%x", md5.Sum(text)), Sha1: fmt.Sprintf("%x", sha1.Sum(text)),
-		Sha256: fmt.Sprintf("%x", sha256.Sum256(text)), Sha512: fmt.Sprintf("%x", sha512.Sum512(text)),
-	}, m, len(text)}, err
-}
-
-// completeness is what decides whether a version is listed: its POM, and a main
-// file unless the POM says that there is none or its deploy has ended.
-type completeness struct {
-	hasPOM, hasMain, needsNoMain bool
-	updated                      time.Time
-}
-
-func (q *request) artifactMetadata(ctx context.Context, pkg *v1.Package) (*metadata, error) {
-	versions, updated, err := q.listedVersions(ctx, pkg.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return newIndex(pkg.GetName(), versions, pluginsOf(pkg), updated.Format(timeLayout))
-}
-
-// newIndex is the metadata of an artifact, of a group or of both. The versions are in order.
-func newIndex(pkg string, versions []string, plugins []plugin, updated string) (*metadata, error) {
-	if len(versions) == 0 && len(plugins) == 0 {
-		return nil, errNoMetadata
-	}
+// newIndex is the metadata of an artifact, of a group or of both. It may be empty.
+func newIndex(pkg string, versions []string, plugins []plugin, updated string) *metadata {
 	document := &metadata{}
 	if len(plugins) > 0 {
 		document.Plugins = &plugins
 	}
 	if len(versions) > 0 {
+		naming.SortVersions(versions)
+		versions = slices.Compact(versions)
 		document.GroupID, document.ArtifactID, _ = strings.Cut(pkg, ":")
 		document.Versioning = &versioning{Versions: &versions, Latest: versions[len(versions)-1], LastUpdated: updated}
 		for _, version := range versions {
@@ -180,57 +97,104 @@ func newIndex(pkg string, versions []string, plugins []plugin, updated string) (
 			}
 		}
 	}
-	return document, nil
+	return document
 }
 
-// listedVersions returns the complete versions in Maven's order.
-func (q *request) listedVersions(ctx context.Context, pkg string) (listed []string, updated time.Time, err error) {
-	states := map[string]completeness{}
-	for file, err := range q.files(ctx, pkg, "") {
-		if err != nil {
-			return nil, updated, err
-		}
-		state := states[file.GetVersion()]
-		if name, ok := (coordinates{pkg, file.GetVersion()}).parseName(file.GetName()); ok && name.isPOM() {
-			state.hasPOM, state.needsNoMain = true, state.needsNoMain || string(file.GetMetadata()) == "pom"
-		} else if ok && name.classifier == "" && name.isArchive() {
-			state.hasMain = true
-		}
-		state.updated = latest(state.updated, file.GetCreateTime().AsTime())
-		states[file.GetVersion()] = state
-	}
-	if err := q.noteEndedDeploys(ctx, pkg, states); err != nil {
-		return nil, updated, err
-	}
-	for version, state := range states {
-		if state.hasPOM && (state.hasMain || state.needsNoMain) {
-			listed, updated = append(listed, version), latest(updated, state.updated)
-		}
-	}
-	naming.SortVersions(listed)
-	return listed, updated, nil
+type renderedMetadata struct {
+	*kit.Rendered
+	sums *v1.Checksums
 }
 
-func (q *request) noteEndedDeploys(ctx context.Context, pkg string, states map[string]completeness) error {
-	lacksMain := func(state completeness) bool { return state.hasPOM && !state.hasMain && !state.needsNoMain }
-	if !slices.ContainsFunc(slices.Collect(maps.Values(states)), lacksMain) {
-		return nil
+func (m *metadata) render(q *kit.Request) (*renderedMetadata, error) {
+	body, err := xml.MarshalIndent(m, "", "  ")
+	if err != nil {
+		return nil, fmt.Errorf("render %s: %w", metadataName, err)
 	}
-	for version, err := range q.versions(ctx, pkg) {
+	text := slices.Concat([]byte(xml.Header), body, []byte("\n"))
+	rendered, err := q.Render(text)
+	return &renderedMetadata{rendered, &v1.Checksums{
+		Md5: fmt.Sprintf("%x", md5.Sum(text)), Sha1: fmt.Sprintf("%x", sha1.Sum(text)),
+		Sha256: fmt.Sprintf("%x", sha256.Sum256(text)), Sha512: fmt.Sprintf("%x", sha512.Sum512(text)),
+	}}, err
+}
+
+var errNoMetadata = web.NotFound("%s not found: nothing is published here", metadataName)
+
+// getMetadata tries the directory as a snapshot first. The path alone cannot tell
+// that from an artifact whose name ends in -SNAPSHOT.
+func (q *request) getMetadata(ctx context.Context) error {
+	pkg, ok := packageAt(q.directory())
+	if !ok {
+		// A client sends its credentials only after a 401.
+		return cmp.Or(q.Authorize(ctx, v1.Role_ROLE_READER), q.notFound())
+	}
+	var err error = errNoMetadata
+	if at, ok := coordinatesAt(q.directory()); ok && isSnapshot(at.version) {
+		err = q.read(ctx, at, q.serveSnapshotMetadata)
+	}
+	if web.IsNotFound(err) {
+		err = q.read(ctx, coordinates{pkg: pkg}, q.serveMergedMetadata)
+	}
+	if web.IsNotFound(err) {
+		return q.notFound()
+	}
+	return err
+}
+
+// serveSnapshotMetadata merges nothing, since files are served by the first member that
+// has them, and builds of two members do not belong together.
+func (q *request) serveSnapshotMetadata(ctx context.Context, plan kit.Plan) error {
+	return plan.First(func(source *kit.Request) error {
+		m, err := q.indexes.Read(ctx, source)
+		if err == nil && source.IsRemote() {
+			err = admitSnapshot(ctx, source, m.Index)
+		}
 		if err != nil {
 			return err
 		}
-		if state := states[version.GetName()]; version.GetComplete() {
-			state.needsNoMain = true
-			states[version.GetName()] = state
-		}
-	}
-	return nil
+		name := m.Repository + " " + coordinatesOf(source).String()
+		return q.serveMetadata(q.rendered.Get(ctx, name, m.State(), func(context.Context) (*renderedMetadata, error) {
+			return m.Index.render(source)
+		}))
+	})
 }
 
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
+func (q *request) serveMergedMetadata(ctx context.Context, plan kit.Plan) error {
+	l, err := q.indexes.List(ctx, plan)
+	if err != nil {
+		return err
 	}
-	return b
+	return q.serveMetadata(kit.RenderListing(ctx, l, q.rendered, func(context.Context) (*renderedMetadata, error) {
+		var versions []string
+		for _, version := range l.Served {
+			versions = append(versions, version)
+		}
+		var plugins []plugin
+		updated, prefixes := "", map[string]bool{}
+		for _, m := range l.Members {
+			updated = max(updated, m.Index.lastUpdated())
+			for _, one := range m.Index.plugins() {
+				if !prefixes[one.Prefix] {
+					plugins, prefixes[one.Prefix] = append(plugins, one), true
+				}
+			}
+		}
+		merged := newIndex(l.Members[0].Package, versions, plugins, updated)
+		if merged.isEmpty() {
+			return nil, l.CheckAny()
+		}
+		return merged.render(q.Request)
+	}))
+}
+
+func (q *request) serveMetadata(found *renderedMetadata, err error) error {
+	if err != nil {
+		return err
+	}
+	if q.checksum != nil {
+		q.W.Header().Set("Cache-Control", "no-cache")
+		return q.writeSidecar(found.sums)
+	}
+	kit.SetChecksumHeaders(q.W.Header(), found.sums)
+	return found.Serve(q.Request, mediaTypeOf(metadataName))
 }

@@ -2,14 +2,15 @@ package maven
 
 import (
 	"cmp"
-	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	naming "github.com/stowage-registry/stowage/internal/ecosystem/maven"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -27,34 +28,26 @@ const (
 
 // path is a request's path within a repository.
 type path struct {
-	repository string
 	// segments are all that follow the repository.
 	segments []string
 	// isDirectory says that the path ends with a slash, or is the root.
 	isDirectory bool
 	// checksum is set when the last segment is that sidecar of another file.
-	checksum *algorithm
+	checksum *kit.Algorithm
 }
 
-func parsePath(text string) (path, error) {
-	segments, err := web.Segments(text)
-	if err != nil {
-		return path{}, err
-	}
-	if len(segments) < 2 {
-		return path{}, web.Refuse(http.StatusNotFound, "a repository's URL is %sNAMESPACE/REPOSITORY/", Prefix)
-	}
-	if strings.Contains(text, `\`) {
-		return path{}, web.Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME, "the path has a backslash, which Windows would read as a separator")
-	}
+func parsePath(segments []string, endsInSlash bool) (path, error) {
 	for _, segment := range segments {
+		if strings.Contains(segment, `\`) {
+			return path{}, web.Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME, "the path has a backslash, which Windows would read as a separator")
+		}
 		if len(segment) > maxSegmentBytes {
 			return path{}, web.Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME,
 				"a name in the path is too long: %d bytes, and the limit is %d", len(segment), maxSegmentBytes)
 		}
 	}
-	parsed := path{repository: segments[0] + "/" + segments[1], segments: segments[2:]}
-	if parsed.isDirectory = len(parsed.segments) == 0 || strings.HasSuffix(text, "/"); !parsed.isDirectory {
+	parsed := path{segments: segments, isDirectory: len(segments) == 0 || endsInSlash}
+	if !parsed.isDirectory {
 		parsed.checksum = sidecarOf(segments[len(segments)-1])
 	}
 	return parsed, nil
@@ -67,9 +60,27 @@ func (p path) directory() []string { return p.segments[:len(p.segments)-1] }
 func (p path) fileName() string {
 	name := p.segments[len(p.segments)-1]
 	if p.checksum != nil {
-		return strings.TrimSuffix(name, p.checksum.suffix)
+		return strings.TrimSuffix(name, "."+p.checksum.Name)
 	}
 	return name
+}
+
+func (p path) isMetadata() bool {
+	return !p.isDirectory && (p.fileName() == metadataName || p.fileName() == metadataName+".asc")
+}
+
+// readings are the names that a path of metadata could be about: a group, an
+// artifact, or one of its versions.
+func (p path) readings() []string {
+	directory := p.directory()
+	names := []string{groupAt(directory)}
+	if pkg, ok := packageAt(directory); ok {
+		names = append(names, pkg)
+	}
+	if at, ok := coordinatesAt(directory); ok && (isSnapshot(at.version) || unicode.IsDigit(rune(at.version[0]))) {
+		names = append(names, at.pkg)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return len(name) > maxPackageBytes })
 }
 
 // packageAt names a directory as group:artifact. Every directory has such a name,
@@ -102,10 +113,6 @@ func coordinatesAt(directory []string) (coordinates, bool) {
 }
 
 func (c coordinates) artifact() string { return c.pkg[strings.IndexByte(c.pkg, ':')+1:] }
-
-func (c coordinates) selector(name string) *v1.FileSelector {
-	return &v1.FileSelector{Package: c.pkg, By: &v1.FileSelector_Version{Version: c.version}, Name: name}
-}
 
 // directory is the inverse of coordinatesAt, or with no version of packageAt.
 func (c coordinates) directory() []string {

@@ -27,12 +27,16 @@ func FuzzPath(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		parsed, err := parsePath("main/maven/" + text)
+		var parsed path
+		segments, err := web.Segments(text)
+		if err == nil {
+			parsed, err = parsePath(segments, strings.HasSuffix(text, "/"))
+		}
 		if err != nil {
 			wantClientError(t, err)
 			return
 		}
-		if parsed.repository != "main/maven" || slices.Contains(parsed.segments, "..") {
+		if slices.Contains(parsed.segments, "..") {
 			t.Fatalf("%q leaves its repository: %+v", text, parsed)
 		}
 		if parsed.isDirectory {
@@ -70,7 +74,7 @@ func FuzzDocument(f *testing.F) {
 		if _, err := parseXML(text, "the POM", 10); err != nil {
 			wantClientError(t, err)
 		}
-		if sum, err := sidecarOf("a.md5").parse(text); err != nil {
+		if sum, err := parseSidecar(sidecarOf("a.md5"), text); err != nil {
 			wantClientError(t, err)
 		} else if len(sum) != 32 || strings.Trim(sum, "0123456789abcdef") != "" {
 			t.Fatalf("read %q as an MD5 sum", sum)

@@ -8,8 +8,7 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -29,20 +28,19 @@ func (q *request) put(ctx context.Context) error {
 	} else {
 		err = q.in(targets[0]).store(ctx)
 	}
-	if err == nil {
-		q.w.WriteHeader(http.StatusCreated)
+	if err != nil {
+		return err
 	}
-	return err
+	return q.Status(http.StatusCreated)
 }
 
-// writers returns the hosted repositories that take a write, and on which the caller has
-// the role. There is at least one. The context is that of upstream.ForWriting.
-func (q *request) writers(ctx context.Context, at coordinates, role v1.Role) (_ context.Context, allowed []string, err error) {
-	ctx, repositories, err := upstream.ForWriting(ctx, q.Backend, upstream.Write{Repository: q.repository, Package: at.pkg, Version: at.version})
-	for _, repository := range repositories {
-		switch err = web.Authorize(ctx, q.Backend, repository, role); {
+// writers are those of kit.Request.Writers on which the caller has the role. There is at least one.
+func (q *request) writers(ctx context.Context, at coordinates, role v1.Role) (_ context.Context, allowed []*kit.Request, err error) {
+	ctx, writers, err := q.About(at.pkg, at.version).Writers(ctx)
+	for _, target := range writers {
+		switch err = target.Authorize(ctx, role); {
 		case err == nil:
-			allowed = append(allowed, repository)
+			allowed = append(allowed, target)
 		case !client.HasReason(err, v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED):
 			return ctx, nil, err
 		}
@@ -51,10 +49,6 @@ func (q *request) writers(ctx context.Context, at coordinates, role v1.Role) (_ 
 		return ctx, nil, err
 	}
 	return ctx, allowed, nil
-}
-
-func (p path) isMetadata() bool {
-	return !p.isDirectory && (p.fileName() == metadataName || p.fileName() == metadataName+".asc")
 }
 
 // written has no version for an artifact's metadata, and is empty for a path that store refuses.
@@ -92,7 +86,7 @@ func (q *request) store(ctx context.Context) error {
 // discard reads a body that is not kept. Maven takes any reply that comes instead
 // of "100 Continue" as a failure, a 201 too.
 func (q *request) discard() error {
-	body, err := web.LimitedBody(q.r, q.xmlLimit(), "the file")
+	body, err := web.LimitedBody(q.R, q.xmlLimit(), "the file")
 	if err == nil {
 		_, err = io.Copy(io.Discard, body)
 	}
@@ -107,38 +101,24 @@ var errLayout = web.Invalid(v1.ErrorReason_ERROR_REASON_INVALID_NAME,
 	"a file's path must be GROUP/ARTIFACT/VERSION/FILE, with slashes for the dots of the group")
 
 func (q *request) putFile(ctx context.Context, at coordinates) error {
-	name, _ := at.parseName(q.fileName())
-	file := at.fileSpec(q.fileName())
-	limit := web.Limit{Setting: "max_package_file_size", Bytes: q.Limits.PackageFile}
-	body, err := web.LimitedBody(q.r, limit, "the file")
-	if err != nil {
-		return err
+	upload := kit.Upload{
+		Source: v1.AdmissionSource_ADMISSION_SOURCE_MAVEN_UPLOAD, Checksums: usualChecksums, Version: at.versionSpec(), File: at.fileSpec(q.fileName()),
 	}
-	if name.isPOM() {
-		memory := q.budget.Share()
+	if name, _ := at.parseName(q.fileName()); name.isPOM() {
+		memory := q.Budget.Share()
 		defer memory.Release()
 		text, pom, err := q.readXML("the POM", memory)
 		if err != nil {
 			return err
 		}
-		body, file.Metadata = limit.Reader(bytes.NewReader(text), "the file"), []byte(web.Summary(pom.packaging, maxSegmentBytes))
+		upload.Body, upload.File.Metadata = bytes.NewReader(text), []byte(web.Summary(pom.packaging, maxSegmentBytes))
 	}
-
-	header := &v1.BeginUploadRequest{
-		Repository: q.repository, Source: v1.AdmissionSource_ADMISSION_SOURCE_MAVEN_UPLOAD, SizeHint: max(q.r.ContentLength, 0),
-		Checksums: usualChecksums,
-	}
-	_, err = q.Backend.Put(ctx, header, body, &v1.UploadCommit{
-		Expected: declaredChecksums(q.r.Header),
-		Publication: &v1.Publication{
-			Package: at.pkg, Version: at.versionSpec(), Files: []*v1.FileSpec{file}, Condition: transfer.Condition(q.r),
-		},
-	})
+	_, err := q.Publish(ctx, upload)
 	return err
 }
 
 func (q *request) readXML(what string, memory *web.Share) ([]byte, xmlFacts, error) {
-	text, err := web.ReadBody(q.r, q.xmlLimit(), what, memory)
+	text, err := web.ReadBody(q.R, q.xmlLimit(), what, memory)
 	if err != nil {
 		return nil, xmlFacts{}, err
 	}
@@ -157,14 +137,11 @@ func (q *request) deleteVersion(ctx context.Context) error {
 	if !ok {
 		return web.Refuse(http.StatusBadRequest, hint)
 	}
-	if err = transfer.CheckFolder(ctx, q.r, q.Backend, targets[0], at.pkg, at.version); err == nil {
-		_, err = q.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{Repository: targets[0], Package: at.pkg, Versions: []string{at.version}})
-	}
-	if web.IsNotFound(err) {
+	switch err := targets[0].DeleteVersion(ctx); {
+	case web.IsNotFound(err):
 		return web.Refuse(http.StatusNotFound, "%s has no version %s; %s", at.pkg, at.version, hint)
+	case err != nil:
+		return err
 	}
-	if err == nil {
-		q.w.WriteHeader(http.StatusNoContent)
-	}
-	return err
+	return q.Status(http.StatusNoContent)
 }

@@ -5,17 +5,18 @@ import (
 	"slices"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // putMetadata keeps the plugin prefixes, and takes the upload as the end of a deploy. The
 // rest is generated from the files, so that two deploys at once cannot drop each other's version.
-func (q *request) putMetadata(ctx context.Context, repositories []string) error {
+func (q *request) putMetadata(ctx context.Context, targets []*kit.Request) error {
 	pkg, ok := packageAt(q.directory())
 	if !ok {
 		return errLayout
 	}
-	memory := q.budget.Share()
+	memory := q.Budget.Share()
 	defer memory.Release()
 	_, facts, err := q.readXML(metadataName, memory)
 	if err != nil {
@@ -27,33 +28,33 @@ func (q *request) putMetadata(ctx context.Context, repositories []string) error 
 	} else {
 		deployed.version = facts.release
 	}
-	for _, repository := range repositories {
-		if err := q.in(repository).endDeploy(ctx, deployed, facts.versions); err != nil {
+	for _, target := range targets {
+		if err := q.in(target).endDeploy(ctx, deployed, facts.versions); err != nil {
 			return err
 		}
 	}
-	return q.in(repositories[0]).setPlugins(ctx, pkg, facts.plugins)
+	return q.in(targets[0]).setPlugins(ctx, pkg, facts.plugins)
 }
 
 // endDeploy fails if a file of the deployed version was taken back. Maven only warns when
 // a checksum is refused, and would report success.
 func (q *request) endDeploy(ctx context.Context, deployed coordinates, versions []string) error {
-	if versions = slices.DeleteFunc(slices.Clone(versions), func(version string) bool { return !canBeVersion(version) }); len(versions) == 0 {
+	if versions = slices.DeleteFunc(slices.Clone(versions), func(version string) bool { return !isSegment(version) }); len(versions) == 0 {
 		return nil
 	}
-	// The client has just read this, so it is rendered already.
-	current, err := q.cachedMetadata(ctx, deployed.pkg, "", q.artifactMetadata)
+	// The client has just read this, so it is cached.
+	current, err := q.indexes.ReadStored(ctx, q.About(deployed.pkg, ""))
 	if err != nil && !web.IsNotFound(err) {
 		return err
 	}
 	listed := map[string]bool{}
 	if err == nil {
-		for _, version := range current.content.versions() {
+		for _, version := range current.Index.versions() {
 			listed[version] = true
 		}
 	}
 	completed, err := q.Backend.Catalog.CompleteVersions(ctx, &v1.CompleteVersionsRequest{
-		Repository: q.repository, Package: deployed.pkg, Versions: versions,
+		Repository: q.Repository, Package: deployed.pkg, Versions: versions,
 		MarkedVersions: slices.DeleteFunc(slices.Clone(versions), func(version string) bool { return listed[version] }),
 	})
 	if err != nil && !web.IsNotFound(err) {
@@ -69,16 +70,11 @@ func (q *request) endDeploy(ctx context.Context, deployed coordinates, versions 
 	return nil
 }
 
-func canBeVersion(text string) bool {
-	segments, err := web.Segments(text)
-	return err == nil && len(segments) == 1 && segments[0] == text && len(text) <= maxSegmentBytes
-}
-
 func (q *request) setPlugins(ctx context.Context, pkg string, plugins []plugin) error {
 	if len(plugins) == 0 {
 		return nil
 	}
-	set := &v1.SetPackagePropertiesRequest{Repository: q.repository, Package: pkg}
+	set := &v1.SetPackagePropertiesRequest{Repository: q.Repository, Package: pkg}
 	for _, one := range plugins {
 		property, err := one.property()
 		if err != nil {

@@ -1,7 +1,6 @@
 package maven
 
 import (
-	"context"
 	"encoding/xml"
 	"io"
 	"slices"
@@ -10,45 +9,35 @@ import (
 	"time"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	naming "github.com/stowage-registry/stowage/internal/ecosystem/maven"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
 // metadataEnds are what whole metadata has, in an encoding that extends ASCII.
 var metadataEnds = []string{"</metadata", "<metadata/>", "<metadata />"}
 
-// fetchMetadata returns a snapshot's metadata, or with no version the package's.
-// Nothing is left out for blocks or age.
-func (r remote) fetchMetadata(ctx context.Context, at coordinates) (*renderedMetadata, error) {
-	name := strings.TrimPrefix(at.version+"/"+metadataName, "/")
-	body, err := upstream.Open(ctx, r.Backend, &v1.FetchRequest{
-		Repository: r.repository, Package: at.pkg, Urls: []string{r.urlOf(at, metadataName)},
-		Target: &v1.FetchRequest_Document{Document: name}, DocumentVersion: at.version,
-		Checks: &v1.BodyChecks{MaxSize: r.Limits.XML, ContainsAny: metadataEnds},
-	})
+func fetchMetadata(source *kit.Request) (*v1.FetchRequest, error) {
+	address := source.UpstreamURL(append(coordinatesOf(source).directory(), metadataName)...)
+	fetch := source.DocumentFetch(strings.TrimPrefix(source.Version+"/"+metadataName, "/"), address, source.Limits.XML)
+	fetch.Checks.ContainsAny = metadataEnds
+	return fetch, nil
+}
+
+func parseUpstreamMetadata(document *kit.Document, body io.Reader) (*metadata, error) {
+	text, err := io.ReadAll(body)
 	if err != nil {
 		return nil, err
 	}
-	defer body.Close()
-	key := strings.Join([]string{"upstream", r.repository, at.pkg, at.version}, "\n")
-	return r.metadata.GetMerged(ctx, key, body.File.GetChecksums().GetSha256(), func(context.Context) (*renderedMetadata, error) {
-		memory := r.budget.Share()
-		defer memory.Release()
-		text := memory.Buffer()
-		if _, err := io.Copy(text, body); err != nil {
-			return nil, err
-		}
-		foreign, err := parseForeign(text.Bytes(), r.Limits.Nesting)
-		if err != nil {
-			return nil, upstream.Invalid(r.source, "sent metadata of %s that cannot be read: %s", at, err)
-		}
-		document, err := foreign.asMetadata(at)
-		if err != nil {
-			return nil, err
-		}
-		return document.render(r.budget)
-	})
+	at := coordinatesOf(document.Request)
+	facts, err := parseXML(text, metadataName, document.Limits.Nesting)
+	foreign := &foreignMetadata{plugins: facts.plugins}
+	if err == nil {
+		err = newDecoder(text).Decode(foreign)
+	}
+	if err != nil {
+		return nil, document.BadUpstream("sent metadata of %s that cannot be read: %s", at, err)
+	}
+	return foreign.asMetadata(at)
 }
 
 // foreignMetadata is an upstream's, of which nothing is checked yet.
@@ -62,15 +51,6 @@ type foreignMetadata struct {
 	plugins     []plugin
 }
 
-func parseForeign(text []byte, maxDepth int) (*foreignMetadata, error) {
-	facts, err := parseXML(text, metadataName, maxDepth)
-	if err != nil {
-		return nil, err
-	}
-	foreign := &foreignMetadata{plugins: facts.plugins}
-	return foreign, newDecoder(text).Decode(foreign)
-}
-
 // asMetadata drops the entries that name nothing which we could serve.
 func (f *foreignMetadata) asMetadata(at coordinates) (*metadata, error) {
 	if at.version != "" {
@@ -82,9 +62,8 @@ func (f *foreignMetadata) asMetadata(at coordinates) (*metadata, error) {
 			versions = append(versions, version)
 		}
 	}
-	naming.SortVersions(versions)
 	plugins := slices.DeleteFunc(f.plugins, func(one plugin) bool { return one.Prefix == "" || one.ArtifactID == "" })
-	return newIndex(at.pkg, slices.Compact(versions), plugins, validTime(f.LastUpdated))
+	return newIndex(at.pkg, versions, plugins, validTime(f.LastUpdated)), nil
 }
 
 func (f *foreignMetadata) asSnapshot(at coordinates) (*metadata, error) {

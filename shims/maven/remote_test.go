@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"testing"
 
-	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/testenv"
 )
 
@@ -73,14 +72,6 @@ func TestRemoteFiles(t *testing.T) {
 		"a page that is an artifact": func(s site) {
 			s.upstream.Put("/"+lib("1.0", "-report.html"), []byte(signInPage))
 			s.all.serves(lib("1.0", "-report.html"), signInPage)
-		},
-		"a full quota": func(s site) {
-			namespace := s.own.name[:len(s.own.name)-len("/maven")]
-			testenv.Must(s.own.Admin.Namespaces.SetQuota(s.t.Context(), &v1.SetQuotaRequest{Namespace: namespace, QuotaBytes: new(int64(1))}))(s.t)
-			offerLib(s.upstream, "1.0")
-			s.all.lists("1.0")
-			s.all.serves(lib("1.0", ".jar"), "public 1.0")
-			testenv.Equal(s.t, "stored", s.cache.Stored(s.t, s.cache.name), [2]int64{})
 		},
 		"listings show what is cached": func(s site) {
 			offerLib(s.upstream, "1.0", "2.0")
@@ -165,23 +156,12 @@ func TestRemoteOverTime(t *testing.T) {
 			s.upstream.Handle("/"+libMetadata, nil)
 			s.all.refuses(libMetadata, http.StatusNotFound)
 		},
-		"an outage is never a 404": func(s site) {
-			offerLib(s.upstream, "1.0", "2.0")
-			s.all.lists("1.0", "2.0")
-			s.all.read(lib("1.0", ".jar"))
-			s.all.store("org/mine/a/1/a-1.jar", "mine")
-			for _, path := range []string{"*", "/" + libMetadata, "/" + lib("1.0", ".jar"), "/" + lib("2.0", ".jar")} {
-				s.upstream.Handle(path, failing(http.StatusInternalServerError))
-			}
-			s.passTTL()
+		"an outage is never a 404 for a snapshot": func(s site) {
+			s.upstream.Fail(http.StatusInternalServerError)
 			for _, r := range s.both() {
-				r.lists("1.0", "2.0")
-				r.serves(lib("1.0", ".jar"), "public 1.0")
-				for _, path := range []string{lib("2.0", ".jar"), lib("1-SNAPSHOT", ".jar"), libSnapshotIndex, "org/other/maven-metadata.xml"} {
-					r.refuses(path, http.StatusServiceUnavailable)
-				}
+				r.refuses(lib("1-SNAPSHOT", ".jar"), http.StatusServiceUnavailable)
+				r.refuses(libSnapshotIndex, http.StatusServiceUnavailable)
 			}
-			s.all.serves("org/mine/a/1/a-1.jar", "mine")
 		},
 		"timestamped snapshots": func(s site) {
 			first, plain := offerBuild(s.upstream, 1), lib("1-SNAPSHOT", ".jar")

@@ -169,10 +169,6 @@ func offerBuild(upstream *testenv.Upstream, number int, headers ...string) strin
 	return libSnapshot + "lib-" + value + ".jar"
 }
 
-func failing(status int) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }
-}
-
 // serves wants the content, and every checksum of it.
 func (r repo) serves(path, content string) {
 	r.t.Helper()

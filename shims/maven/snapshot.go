@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 )
 
 type snapshot struct {
@@ -24,7 +26,6 @@ type snapshotVersion struct {
 
 type snapshotFile struct {
 	artifactName
-	name     string
 	uploaded time.Time
 }
 
@@ -40,19 +41,19 @@ func newer(a, b snapshotFile) int {
 
 // newestFiles returns the newest file of each classifier and extension, which
 // separate deploys may have given different builds, and the highest build number.
-func (q *request) newestFiles(ctx context.Context, at coordinates) (files []snapshotFile, highest int, err error) {
+func newestFiles(ctx context.Context, q *kit.Request) (files []snapshotFile, highest int, err error) {
 	type kind struct{ classifier, extension string }
 	newest := map[kind]snapshotFile{}
-	for file, err := range q.files(ctx, at.pkg, at.version) {
+	for file, err := range storedFiles(ctx, q) {
 		if err != nil {
 			return nil, 0, err
 		}
-		name, ok := at.parseName(file.GetName())
+		name, ok := coordinatesOf(q).parseName(file.GetName())
 		if !ok {
 			continue
 		}
 		highest = max(highest, name.build.number)
-		key, candidate := kind{name.classifier, name.extension}, snapshotFile{name, file.GetName(), file.GetCreateTime().AsTime()}
+		key, candidate := kind{name.classifier, name.extension}, snapshotFile{name, file.GetCreateTime().AsTime()}
 		if held, exists := newest[key]; !exists || newer(candidate, held) >= 0 {
 			newest[key] = candidate
 		}
@@ -62,8 +63,8 @@ func (q *request) newestFiles(ctx context.Context, at coordinates) (files []snap
 	}), highest, nil
 }
 
-func (q *request) snapshotMetadata(ctx context.Context, at coordinates) (*metadata, error) {
-	files, highest, err := q.newestFiles(ctx, at)
+func snapshotMetadata(ctx context.Context, q *kit.Request) (*metadata, error) {
+	files, highest, err := newestFiles(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -77,10 +78,10 @@ func (q *request) snapshotMetadata(ctx context.Context, at coordinates) (*metada
 		updated = latest(updated, file.uploaded)
 	}
 	document := &metadata{
-		ModelVersion: "1.1.0", Version: at.version,
+		ModelVersion: "1.1.0", Version: q.Version,
 		Versioning: &versioning{LastUpdated: updated.Format(timeLayout), SnapshotVersions: &entries},
 	}
-	document.GroupID, document.ArtifactID, _ = strings.Cut(at.pkg, ":")
+	document.GroupID, document.ArtifactID, _ = strings.Cut(q.Package, ":")
 	if top := slices.MaxFunc(files, newer).build; top != (build{}) {
 		document.Versioning.Snapshot = &snapshot{Timestamp: top.timestamp, BuildNumber: top.number}
 	} else if highest > 0 {

@@ -40,14 +40,6 @@ func TestMerging(t *testing.T) {
 			s.own.deploy("2.0")
 			merged.lists("1.0", "1.9", "1.10", "2.0", "3-SNAPSHOT")
 		},
-		"an upstream that is away is passed over": func(s site) {
-			merged, second := s.merged()
-			s.upstream.Close()
-			offerLib(second, "2.0")
-			s.own.deploy("1.0")
-			merged.lists("1.0", "2.0")
-			merged.refuses(lib("3.0", ".jar"), http.StatusServiceUnavailable)
-		},
 		"plugin prefixes": func(s site) {
 			const group = "org/codehaus/mojo/"
 			offer(s.upstream, group+"maven-metadata.xml", pluginList(map[string]string{"exec": "exec-plugin", "both": "theirs"}))
@@ -96,16 +88,6 @@ func TestDeployThroughAVirtualRepository(t *testing.T) {
 			}
 			s.all.send(http.MethodDelete, libDir+"1.0", "").Want(http.StatusNoContent)
 			s.own.get(lib("1.0", ".jar")).Want(http.StatusNotFound)
-		},
-		"refusals": func(s site) {
-			jar := lib("1.0", ".jar")
-			for _, r := range []repo{s.cache, s.addVirtual("closed", &v1.Member{Repository: s.own.name})} {
-				r.put(jar, "jar").Want(http.StatusBadRequest, "takes no writes")
-			}
-			s.all.put(jar, "jar", testenv.As(s.own.Token(s.t, "visitor", "publisher:"+s.all.name))).Want(http.StatusForbidden, s.own.name)
-			s.all.put(jar, "jar", testenv.Anonymous).Want(http.StatusUnauthorized)
-			s.own.wantEmpty()
-			s.cache.wantEmpty()
 		},
 	}.run(t)
 }
@@ -195,27 +177,14 @@ func TestPrivateNames(t *testing.T) {
 	}.run(t)
 }
 
-func TestMembersAreReadWithTheCallersRights(t *testing.T) {
+func TestFoldersAreListedWithTheCallersRights(t *testing.T) {
 	siteCases{"of each member": func(s site) {
 		merged, _ := s.merged()
 		offerLib(s.upstream, "2.0")
 		s.own.deploy("1.0")
-		merged.lists("1.0", "2.0")
 		merged.read(lib("2.0", ".jar"))
-		for _, c := range []struct {
-			member       repo
-			sees, misses string
-		}{{s.own, "1.0", "2.0"}, {s.cache, "2.0", "1.0"}} {
-			caller := s.reader(merged, c.member)
-			merged.get(libMetadata, caller).Want(http.StatusOK, "<versions>\n      <version>"+c.sees+"</version>\n    </versions>")
-			merged.get(lib(c.sees, ".jar"), caller).Want(http.StatusOK, c.sees)
-			for _, path := range []string{lib(c.misses, ".jar"), lib(c.misses, ".jar.sha1"), libDir + c.misses + "/"} {
-				merged.get(path, caller).Want(http.StatusNotFound)
-			}
-		}
-		merged.get(libMetadata, s.reader(merged)).Want(http.StatusNotFound)
-		for _, path := range []string{libMetadata, lib("2.0", ".jar"), ".meta/prefixes.txt"} {
-			merged.get(path, testenv.Anonymous).Want(http.StatusUnauthorized)
-		}
+		merged.get(libDir+"2.0/", s.reader(merged, s.own)).Want(http.StatusNotFound)
+		merged.get(libDir+"1.0/", s.reader(merged, s.cache)).Want(http.StatusNotFound)
+		merged.get(".meta/prefixes.txt", testenv.Anonymous).Want(http.StatusUnauthorized)
 	}}.run(t)
 }

@@ -15,11 +15,21 @@ import (
 )
 
 func (q *request) ping(ctx context.Context) error {
-	if err := web.Authorize(ctx, q.Backend, q.repository, v1.Role_ROLE_READER); err != nil {
+	if err := q.Authorize(ctx, v1.Role_ROLE_READER); err != nil {
 		return err
 	}
-	web.Write(q.w, http.StatusOK, web.JSON, []byte("{}"))
+	web.Write(q.W, http.StatusOK, web.JSON, []byte("{}"))
 	return nil
+}
+
+func (q *request) visibility(ctx context.Context) error {
+	found, err := q.Backend.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: q.Repository})
+	if err != nil {
+		return err
+	}
+	return web.WriteJSON(q.W, http.StatusOK, struct {
+		Public bool `json:"public"`
+	}{found.GetRepository().GetPublic()})
 }
 
 func (q *request) whoAmI(ctx context.Context) error {
@@ -27,7 +37,7 @@ func (q *request) whoAmI(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return web.WriteJSON(q.w, http.StatusOK, struct {
+	return web.WriteJSON(q.W, http.StatusOK, struct {
 		Username string `json:"username"`
 	}{caller.GetPrincipal().GetName()})
 }
@@ -48,8 +58,8 @@ func (q *request) login(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	q.w.Header().Set("Cache-Control", "no-store")
-	return web.WriteJSON(q.w, http.StatusCreated, struct {
+	q.W.Header().Set("Cache-Control", "no-store")
+	return web.WriteJSON(q.W, http.StatusCreated, struct {
 		OK    bool   `json:"ok"`
 		ID    string `json:"id"`
 		Token string `json:"token"`
@@ -60,6 +70,6 @@ func (q *request) login(ctx context.Context) error {
 // and other clients may use it.
 func (q *request) logout(ctx context.Context) error {
 	// npm puts the token in this path.
-	trace.SpanFromContext(ctx).SetAttributes(attribute.String("url.path", Prefix+q.repository+"/-/user/token/REDACTED"))
+	trace.SpanFromContext(ctx).SetAttributes(attribute.String("url.path", Prefix+q.Repository+"/-/user/token/REDACTED"))
 	return q.ok(http.StatusOK)
 }

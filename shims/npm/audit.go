@@ -15,7 +15,6 @@ import (
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -34,7 +33,7 @@ type auditQuery interface {
 // audit refuses with 404 because clients retry a 5xx. An empty report would claim
 // that nothing is vulnerable.
 func (q *request) audit(ctx context.Context) error {
-	ctx = web.AsShim(ctx, q.ShimKey)
+	ctx = q.AsShim(ctx)
 	var query auditQuery
 	switch q.subject {
 	case "advisories/bulk":
@@ -49,7 +48,7 @@ func (q *request) audit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	memory := q.budget.Share()
+	memory := q.Budget.Share()
 	defer memory.Release()
 	if err := q.readAudit(memory, query); err != nil {
 		return err
@@ -65,17 +64,17 @@ func (q *request) audit(ctx context.Context) error {
 	censored, restore := query.censor(shown)
 	report, err := q.forwardAudit(ctx, filtered.GetSource(), censored)
 	if err == nil {
-		web.Write(q.w, http.StatusOK, web.JSON, []byte(restore.Replace(string(report))))
+		web.Write(q.W, http.StatusOK, web.JSON, []byte(restore.Replace(string(report))))
 	}
 	return err
 }
 
 func (q *request) noAudit() error {
-	return web.Refuse(http.StatusNotFound, "audit is not supported: %s has no source of advisories", q.repository)
+	return web.Refuse(http.StatusNotFound, "audit is not supported: %s has no source of advisories", q.Repository)
 }
 
 func (q *request) filterNames(ctx context.Context, names []string) (*v1.FilterNamesResponse, error) {
-	filtered, err := q.Backend.Remotes.FilterNames(ctx, &v1.FilterNamesRequest{Repository: q.repository, Names: names})
+	filtered, err := q.Backend.Remotes.FilterNames(ctx, &v1.FilterNamesRequest{Repository: q.Repository, Names: names})
 	if err == nil && filtered.GetSource() == nil {
 		err = q.noAudit()
 	}
@@ -85,11 +84,11 @@ func (q *request) filterNames(ctx context.Context, names []string) (*v1.FilterNa
 func (q *request) readAudit(memory *web.Share, into auditQuery) error {
 	const what = "the audit request"
 	limit := web.Limit{Setting: "max_npm_publish_size", Bytes: q.Limits.NPMPublish}
-	body, err := web.ReadBody(q.r, limit, what, memory)
+	body, err := web.ReadBody(q.R, limit, what, memory)
 	if err != nil {
 		return err
 	}
-	switch coding := strings.ToLower(q.r.Header.Get("Content-Encoding")); coding {
+	switch coding := strings.ToLower(q.R.Header.Get("Content-Encoding")); coding {
 	case "", "identity":
 	case "gzip":
 		plain := memory.Buffer()
@@ -129,7 +128,8 @@ func (q *request) forwardAudit(ctx context.Context, source *v1.Source, query aud
 	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusGone:
 		return nil, web.Refuse(http.StatusNotFound, "audit is not supported: the upstream of %s answered %d", source.GetRepository(), status)
 	case status != http.StatusOK || !bytes.HasPrefix(report, []byte("{")) || !json.Valid(report):
-		return nil, upstream.Invalid(source, "answered an audit with status %d and no report", status)
+		return nil, web.Invalid(v1.ErrorReason_ERROR_REASON_UPSTREAM_INVALID,
+			"the upstream of %s answered an audit with status %d and no report", source.GetRepository(), status)
 	default:
 		return report, nil
 	}

@@ -37,13 +37,15 @@ func ReadDocument(source io.Reader) (Document, error) {
 
 // Route is a parsed path.
 type Route struct {
-	Repository, Package, Subject, Revision string
-	Served, IsTarball                      bool
+	Package, Subject, Revision string
+	Served                     bool
 }
 
 func ParseRoute(path string) (Route, error) {
-	r, err := parseRoute(path)
-	return Route{r.repository, r.pkg, r.subject, r.revision, len(endpoints[r.endpoint]) > 0, r.endpoint == endpointTarball}, err
+	segments, err := web.Segments(path)
+	q := &request{Request: &kit.Request{}}
+	m := q.route(segments)
+	return Route{q.Package, q.subject, q.revision, m.Get != nil || m.Put != nil || m.Post != nil || m.Delete != nil}, err
 }
 
 // ParseVersion returns a version's stored name and its sort key.

@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
-	"net/http"
 	"net/url"
 	"strings"
 
@@ -20,8 +19,8 @@ const Prefix = "/npm/"
 // Format is the entry in the list of formats.
 var Format = kit.Format{
 	Ecosystem: naming.Ecosystem, Prefix: Prefix, DefaultUpstream: "https://registry.npmjs.org", Tools: tools,
-	New:     func(config kit.Config) http.Handler { return New(config) },
-	Console: view.Format{Title: "npm", UsesTags: true, FirstPublish: firstPublish, Describe: describeVersion},
+	Protocol: protocol,
+	Console:  view.Format{Title: "npm", UsesTags: true, FirstPublish: firstPublish, Describe: describeVersion},
 }
 
 var (

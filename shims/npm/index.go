@@ -1,10 +1,12 @@
 package npm
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"io"
 	"net/url"
 	"strings"
 	"time"
@@ -12,9 +14,9 @@ import (
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
-	"github.com/stowage-registry/stowage/shims/internal/rendered"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/npm/jsonstream"
+	"github.com/stowage-registry/stowage/shims/web"
 )
 
 const (
@@ -31,12 +33,10 @@ type index struct {
 	byName            map[string]*release
 	tags              map[string]string
 	created, modified time.Time
-	// problem is why the document cannot be used. It is kept, so that it is found only once.
-	problem error
 }
 
 type release struct {
-	name, identity string
+	name string
 	// published is zero when the upstream does not say.
 	published time.Time
 	// The rest is for an upstream's. The position tells apart two with one name.
@@ -47,7 +47,7 @@ type release struct {
 
 func newIndex() *index { return &index{byName: map[string]*release{}, tags: map[string]string{}} }
 
-func (x index) Weight() int {
+func (x *index) Weight() int {
 	weight := 0
 	for _, r := range x.releases {
 		weight += indexEntryBytes + len(r.name) + len(r.tarball) + len(r.attestations) + len(r.digest.sum)
@@ -63,70 +63,60 @@ func (x *index) add(r *release) {
 		return
 	}
 	x.releases, x.byName[r.name] = append(x.releases, r), r
-	if r.identity = naming.Identity(r.name); x.byName[r.identity] == nil {
-		x.byName[r.identity] = r
+	if identity := naming.Identity(r.name); x.byName[identity] == nil {
+		x.byName[identity] = r
 	}
 }
 
-func (q *request) hostedIndex(ctx context.Context, pkg *v1.Package) (*index, error) {
-	return q.indexes.ofPackage(ctx, pkg, "", func(ctx context.Context) (*index, error) {
-		x := newIndex()
-		x.created, x.modified = pkg.GetCreateTime().AsTime(), pkg.GetUpdateTime().AsTime()
-		err := q.readRevision(ctx, pkg, func(head *v1.StreamPackageResponse) visitor {
-			for _, tag := range head.GetTags() {
-				x.tags[tag.GetName()] = tag.GetVersion()
-			}
-			return func(version *v1.Version, _ manifest) {
-				x.add(&release{name: version.GetName(), published: version.GetPublishTime().AsTime()})
-			}
-		})
-		return x, err
+// find returns a version by any of its spellings, or nil.
+func (x *index) find(name string) *release {
+	return cmp.Or(x.byName[name], x.byName[naming.Identity(name)])
+}
+
+func (x *index) Releases(yield func(string, time.Time) bool) {
+	for _, r := range x.releases {
+		if !yield(r.name, r.published) {
+			return
+		}
+	}
+}
+
+func storedIndex(ctx context.Context, q *kit.Request, pkg *v1.Package) (*index, error) {
+	x := newIndex()
+	x.created, x.modified = pkg.GetCreateTime().AsTime(), pkg.GetUpdateTime().AsTime()
+	return x, readRevision(ctx, q, pkg, func(head *v1.StreamPackageResponse) visitor {
+		for _, tag := range head.GetTags() {
+			x.tags[tag.GetName()] = tag.GetVersion()
+		}
+		return func(version *v1.Version, _ manifest) {
+			x.add(&release{name: version.GetName(), published: version.GetPublishTime().AsTime()})
+		}
 	})
 }
 
 // readRevision is readPackage for one revision only.
-func (q *request) readRevision(ctx context.Context, pkg *v1.Package, start func(*v1.StreamPackageResponse) visitor) error {
+func readRevision(ctx context.Context, q *kit.Request, pkg *v1.Package, start func(*v1.StreamPackageResponse) visitor) error {
 	started, changed := false, false
-	err := q.readPackage(ctx, func(head *v1.StreamPackageResponse) visitor {
-		changed, started = started || rendered.StampOf(head.GetPackage()) != rendered.StampOf(pkg), true
+	err := readPackage(ctx, q, func(head *v1.StreamPackageResponse) visitor {
+		changed, started = started || kit.StateOf(head.GetPackage()) != kit.StateOf(pkg), true
 		if changed {
 			return func(*v1.Version, manifest) {}
 		}
 		return start(head)
 	})
 	if changed {
-		return errChanged
+		return kit.ErrChanged
 	}
 	return err
 }
 
-// upstreamIndex reads a packument once for each hash that it has.
-func (q *request) upstreamIndex(ctx context.Context, document *upstreamPackument) (*index, error) {
-	x, err := q.indexes.get(ctx, document.source.GetRepository()+" "+q.pkg, document.state(), func(ctx context.Context) (*index, error) {
-		release, err := q.parseLimiter.take(ctx, document.size)
-		if err != nil {
-			return nil, err
-		}
-		defer release()
-		x, err := document.readIndex(ctx)
-		if isMalformed(err) {
-			return &index{problem: upstream.Invalid(document.source, "sent a packument of %s that cannot be read: %s", q.pkg, err)}, nil
-		}
-		return x, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return x, x.problem
-}
-
-func (d *upstreamPackument) readIndex(ctx context.Context) (*index, error) {
-	base, err := url.Parse(d.address)
+func parseIndex(d *kit.Document, body io.Reader) (*index, error) {
+	base, err := url.Parse(d.URL)
 	if err != nil {
 		return nil, err
 	}
 	x, times := newIndex(), map[string]string{}
-	err = d.read(ctx, func(position int, name string, fields manifest) error {
+	err = readPackument(d, body, func(position int, name string, fields manifest) error {
 		dist := fields.object("dist")
 		if tarball := resolveURL(base, dist["tarball"]); tarball != "" && isServable(name) {
 			x.add(&release{
@@ -147,6 +137,12 @@ func (d *upstreamPackument) readIndex(ctx context.Context) (*index, error) {
 		}
 		return skip(reader)
 	})
+	if isMalformed(err) {
+		return nil, d.BadUpstream("sent a packument of %s that cannot be read: %s", d.Package, err)
+	}
+	if err == nil && len(x.releases) == 0 {
+		return nil, web.NotFound("package %s has no versions in the upstream of %s", d.Package, d.Repository)
+	}
 	x.created, x.modified = parseDate(times["created"]), parseDate(times["modified"])
 	for _, r := range x.releases {
 		if r.published = parseDate(times[r.name]); r.published.After(x.modified) {

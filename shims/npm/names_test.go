@@ -22,9 +22,8 @@ func FuzzRoute(f *testing.F) {
 		"-", "-/ping", "-/package", "-/package/@s", "-/package/@s/p/dist-tags/a/b", "-/npm/v1/attestations/@s/p@1.0.0", "-/npm/v1/attestations/@",
 		"-/npm/v1/attestations/..@1", "-/user/org.couchdb.user:a",
 	} {
-		f.Add("main/npm/" + path)
+		f.Add(path)
 	}
-	f.Add("main")
 	f.Fuzz(func(t *testing.T, path string) {
 		route, err := npm.ParseRoute(path)
 		if err != nil {
@@ -34,7 +33,7 @@ func FuzzRoute(f *testing.F) {
 			return
 		}
 		segments := strings.FieldsFunc(path, func(c rune) bool { return c == '/' })
-		if !route.Served || slices.Contains(segments, "..") || route.Repository != segments[0]+"/"+segments[1] {
+		if slices.Contains(segments, "..") {
 			t.Fatalf("got %+v", route)
 		}
 		testenv.Equal(t, "with doubled slashes", testenv.Must(npm.ParseRoute(strings.ReplaceAll(path, "/", "//")))(t), route)
@@ -54,8 +53,8 @@ func FuzzTarballRoute(f *testing.F) {
 			return
 		}
 		file := npm.FileStem(name, version) + ".tgz"
-		testenv.Equal(t, "route", testenv.Must(npm.ParseRoute("main/npm/"+name+"/-/"+file))(t),
-			npm.Route{Repository: "main/npm", Package: name, Subject: file, Served: true, IsTarball: true})
+		testenv.Equal(t, "route", testenv.Must(npm.ParseRoute(name+"/-/"+file))(t),
+			npm.Route{Package: name, Subject: file, Served: true})
 		found, _ := npm.VersionOfTarball(name, file)
 		testenv.Equal(t, "version", found, version)
 	})

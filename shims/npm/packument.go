@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
 	"runtime"
 	"strings"
 	"time"
@@ -17,73 +16,81 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/rendered"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-const (
-	abbreviatedType = "application/vnd.npm.install-v1+json"
-	streamAttempts  = 5
-)
+const abbreviatedType = "application/vnd.npm.install-v1+json"
 
 // hoistedFields are copied from the latest version to the top of a packument.
 var hoistedFields = []string{"author", "bugs", "description", "homepage", "keywords", "license", "maintainers", "readme", "readmeFilename", "repository"}
 
 // packuments are the two forms of one revision of a package.
 type packuments struct {
-	full, abbreviated *rendered.Document
+	full, abbreviated *kit.Rendered
 	// notices tell of blocked versions.
 	notices []string
 }
 
-func (p packuments) Weight() int { return p.full.Weight() + p.abbreviated.Weight() }
+func (p *packuments) weight() int { return p.full.Weight() + p.abbreviated.Weight() }
 
 func (q *request) isForWriting() bool {
-	return q.r.URL.RawQuery != "" && q.r.URL.Query().Get("write") == "true"
+	return q.R.URL.RawQuery != "" && q.R.URL.Query().Get("write") == "true"
 }
 
 func (q *request) getPackage(ctx context.Context) error {
 	if q.isForWriting() {
-		return writing((*request).packument)(q, ctx)
+		return q.writing(kit.AnyRole, (*request).packumentForWriting)(ctx)
 	}
-	return reading((*request).packument, (*request).mergedPackument)(q, ctx)
+	return q.Read(ctx, func(ctx context.Context, plan kit.Plan) error {
+		l, err := q.indexes.List(ctx, plan)
+		if err != nil {
+			return err
+		}
+		if first := l.Members[0]; len(l.Members) == 1 && first.Stored != nil {
+			return q.in(first.Request).hostedPackument(ctx, first.Stored)
+		}
+		return q.serveForm(kit.RenderListing(ctx, l, q.packuments, func(ctx context.Context) (*packuments, error) {
+			return q.renderListing(ctx, withTags(l))
+		}))
+	})
 }
 
-func (q *request) packument(ctx context.Context) error {
-	found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: q.repository, Package: q.pkg})
+func (q *request) packumentForWriting(ctx context.Context) error {
+	found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: q.Repository, Package: q.Package})
 	if err != nil {
 		return err
 	}
 	return q.hostedPackument(ctx, found.GetPackage())
 }
 
+// hostedPackument needs no index, and so only one pass over the versions.
 func (q *request) hostedPackument(ctx context.Context, pkg *v1.Package) error {
-	forms, err := q.packuments.ofPackage(ctx, pkg, q.repositoryURL(), q.render)
+	return q.serveForm(q.packuments.Get(ctx, q.Repository+"\n"+q.Package+"\n"+q.RepositoryURL(), kit.StateOf(pkg), q.render))
+}
+
+func (q *request) serveForm(forms *packuments, err error) error {
 	if err != nil {
 		return err
 	}
-	return q.serveForm(forms)
-}
-
-func (q *request) serveForm(forms *packuments) error {
 	defer runtime.KeepAlive(forms) // Others can share it for as long as it is being sent.
 	if len(forms.notices) > 0 {
-		q.w.Header().Set("Npm-Notice", web.Problem{Message: strings.Join(forms.notices, "; ")}.Headline())
+		q.W.Header().Set("Npm-Notice", web.Problem{Message: strings.Join(forms.notices, "; ")}.Headline())
 		// npm prints a notice only from a reply that it does not cache.
-		q.w.Header().Set("Cache-Control", "no-store")
+		q.W.Header().Set("Cache-Control", "no-store")
 	}
-	q.w.Header()["Vary"] = append(q.w.Header()["Vary"], "Accept")
-	if !q.isForWriting() && strings.Contains(strings.Join(q.r.Header["Accept"], ","), abbreviatedType) {
-		return forms.abbreviated.Serve(q.w, q.r, abbreviatedType)
+	q.W.Header()["Vary"] = append(q.W.Header()["Vary"], "Accept")
+	if !q.isForWriting() && strings.Contains(strings.Join(q.R.Header["Accept"], ","), abbreviatedType) {
+		return forms.abbreviated.Serve(q.Request, abbreviatedType)
 	}
-	return forms.full.Serve(q.w, q.r, web.JSON)
+	return forms.full.Serve(q.Request, web.JSON)
 }
 
 func (q *request) render(ctx context.Context) (*packuments, error) {
-	memory := q.budget.LargeShare() // What was published must stay readable.
+	memory := q.Budget.LargeShare() // What was published must stay readable.
 	defer memory.Release()
 	var writer *packumentWriter
-	err := q.readPackage(ctx, func(head *v1.StreamPackageResponse) visitor {
+	err := readPackage(ctx, q.Request, func(head *v1.StreamPackageResponse) visitor {
 		memory.Release()
 		writer = newPackumentWriter(head, memory)
 		return writer.add
@@ -91,11 +98,8 @@ func (q *request) render(ctx context.Context) (*packuments, error) {
 	if err != nil {
 		return nil, err
 	}
-	if notices := writer.pkg.GetNotices(); len(writer.times) == 0 && len(notices) > 0 {
-		return nil, noVersions(q.pkg, notices)
-	}
 	if len(writer.times) == 0 {
-		return nil, web.Refuse(http.StatusNotFound, "package %s not found in %s", q.pkg, q.repository)
+		return nil, kit.NoVersions(q.Request, writer.pkg.GetNotices())
 	}
 	return writer.finish()
 }
@@ -104,25 +108,23 @@ type visitor func(version *v1.Version, served manifest)
 
 // readPackage visits every servable version of one revision. When a change
 // interrupts it, it calls start again and begins anew.
-func (q *request) readPackage(ctx context.Context, start func(head *v1.StreamPackageResponse) visitor) error {
-	for range streamAttempts {
-		if err := q.streamPackage(ctx, start); !client.HasReason(err, v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE) {
+func readPackage(ctx context.Context, q *kit.Request, start func(head *v1.StreamPackageResponse) visitor) error {
+	for range kit.ReadAttempts {
+		if err := streamPackage(ctx, q, start); !client.HasReason(err, v1.ErrorReason_ERROR_REASON_CONCURRENT_CHANGE) {
 			return err
 		}
 	}
-	return keepsChanging()
+	return web.Unavailable("the package keeps changing while it is read")
 }
 
-func keepsChanging() error { return web.Unavailable("the package keeps changing while it is read") }
-
-func (q *request) streamPackage(ctx context.Context, start func(head *v1.StreamPackageResponse) visitor) error {
-	stream, err := q.Backend.Catalog.StreamPackage(ctx, &v1.StreamPackageRequest{Repository: q.repository, Package: q.pkg})
+func streamPackage(ctx context.Context, q *kit.Request, start func(head *v1.StreamPackageResponse) visitor) error {
+	stream, err := q.Backend.Catalog.StreamPackage(ctx, &v1.StreamPackageRequest{Repository: q.Repository, Package: q.Package})
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	var visit visitor
-	repositoryURL := q.repositoryURL()
+	repositoryURL := q.RepositoryURL()
 	for {
 		message, err := stream.Receive()
 		if errors.Is(err, io.EOF) && visit != nil {
@@ -135,11 +137,11 @@ func (q *request) streamPackage(ctx context.Context, start func(head *v1.StreamP
 			visit = start(message)
 		}
 		for _, version := range message.GetVersions() {
-			if served, err := servedManifest(repositoryURL, q.pkg, version); err == nil {
+			if served, err := servedManifest(repositoryURL, q.Package, version); err == nil {
 				visit(version, served)
 			} else {
 				q.Log.WarnContext(ctx, "version left out of its packument",
-					"repository", q.repository, "package", q.pkg, "version", version.GetName(), "error", err)
+					"repository", q.Repository, "package", q.Package, "version", version.GetName(), "error", err)
 			}
 		}
 	}
@@ -147,14 +149,14 @@ func (q *request) streamPackage(ctx context.Context, start func(head *v1.StreamP
 
 // formsWriter writes both forms while the versions stream by.
 type formsWriter struct {
-	full, abbreviated *rendered.Builder
+	full, abbreviated *kit.Builder
 	// times has the versions written so far, with nil for one that has no date.
 	times   manifest
 	scratch []byte
 }
 
 func newFormsWriter(memory *web.Share) formsWriter {
-	return formsWriter{full: rendered.NewBuilder(memory), abbreviated: rendered.NewBuilder(memory), times: manifest{}}
+	return formsWriter{full: kit.NewBuilder(memory), abbreviated: kit.NewBuilder(memory), times: manifest{}}
 }
 
 func (p *formsWriter) write(name string, served manifest, published json.RawMessage) {

@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
+	"github.com/stowage-registry/stowage/shims/transfer"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -26,7 +26,7 @@ func (s *staging) addProvenance(ctx context.Context, publication *v1.Publication
 		return err
 	}
 	publication.Files = append(publication.Files, &v1.FileSpec{
-		Name:   fileStem(s.pkg, publication.GetVersion().GetName()) + provenanceSuffix,
+		Name:   fileStem(s.Package, publication.GetVersion().GetName()) + provenanceSuffix,
 		Source: &v1.FileSpec_UploadId{UploadId: upload.GetId()}, MediaType: web.JSON, Metadata: []byte(predicateTypeOf(fields)),
 	})
 	return nil
@@ -40,33 +40,24 @@ func predicateTypeOf(bundle manifest) string {
 	return web.Summary(cmp.Or(stringOf(statement["predicateType"]), "https://slsa.dev/provenance/v1"), maxPredicateTypeBytes)
 }
 
-func (q *request) attestations(ctx context.Context) error {
-	stream, err := q.Backend.Blobs.ReadBlob(ctx, &v1.ReadBlobRequest{Repository: q.repository, File: &v1.FileSelector{
-		Package: q.pkg, By: &v1.FileSelector_Version{Version: q.subject}, Name: fileStem(q.pkg, q.subject) + provenanceSuffix,
-	}})
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	memory := q.budget.Share()
+func (q *request) storedAttestations(ctx context.Context) error {
+	memory := q.Budget.Share()
 	defer memory.Release()
-
-	body := memory.Buffer()
-	for {
-		message, err := stream.Receive()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return err
-		}
-		if file := message.GetFile(); file != nil {
-			_, _ = fmt.Fprintf(body, `{"attestations":[{"predicateType":%s,"bundle":`, quote(string(file.GetMetadata())))
-		}
-		if _, err := body.Write(message.GetChunk()); err != nil {
-			return err
-		}
+	bundle, selector := memory.Buffer(), q.About(q.Package, q.subject).Select(fileStem(q.Package, q.subject)+provenanceSuffix)
+	file, err := transfer.Copy(ctx, q.Backend, &v1.ReadBlobRequest{Repository: q.Repository, File: selector}, bundle)
+	if err == nil {
+		const reply = `{"attestations":[{"predicateType":%s,"bundle":%s}]}`
+		web.Write(q.W, http.StatusOK, web.JSON, fmt.Appendf(nil, reply, quote(string(file.GetMetadata())), bundle.Bytes()))
 	}
-	web.Write(q.w, http.StatusOK, web.JSON, append(body.Bytes(), "}]}"...))
-	return nil
+	return err
+}
+
+func (q *request) upstreamAttestations(ctx context.Context, o offer) error {
+	if o.attestations == "" {
+		return web.NotFound("%s@%s has no attestations", q.Package, o.name)
+	}
+	return q.ServeFetch(ctx, &v1.FetchRequest{
+		Urls: []string{o.attestations}, Accept: web.JSON, Target: &v1.FetchRequest_Document{Document: "attestations-" + o.name},
+		Checks: &v1.BodyChecks{MaxSize: q.Limits.NPMPublish, JsonObject: true, ContainsAny: []string{`"attestations"`}},
+	}, kit.ContentType(web.JSON))
 }

@@ -20,20 +20,17 @@ const abortTimeout = 5 * time.Second
 
 // put takes a publish, a deprecation or an unpublish, which share one route.
 func (q *request) put(ctx context.Context) (err error) {
-	if err := web.Authorize(ctx, q.Backend, q.repository, v1.Role_ROLE_PUBLISHER); err != nil {
+	if err := checkName(q.Package); err != nil {
 		return err
 	}
-	if err := checkName(q.pkg); err != nil {
-		return err
-	}
-	if coding := q.r.Header.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
+	if coding := q.R.Header.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
 		return web.Refuse(http.StatusUnsupportedMediaType, "Content-Encoding %.40q is not supported: send the document as plain JSON", coding)
 	}
-	fileLimit := web.Limit{Setting: "max_package_file_size", Bytes: q.Limits.PackageFile}
-	if q.r.ContentLength > fileLimit.Bytes/3*4+max(q.Limits.NPMUpdate, q.Limits.NPMPublish) {
+	fileLimit := q.FileLimit()
+	if q.R.ContentLength > fileLimit.Bytes/3*4+max(q.Limits.NPMUpdate, q.Limits.NPMPublish) {
 		return fileLimit.Exceeded("the tarball")
 	}
-	memory := q.budget.Share()
+	memory := q.Budget.Share()
 	defer memory.Release()
 	staging := &staging{request: q}
 	defer func() {
@@ -43,7 +40,7 @@ func (q *request) put(ctx context.Context) (err error) {
 	}()
 
 	var tarball *v1.Upload
-	doc, err := readDocument(web.Body(q.r), q.Limits, memory, func(content io.Reader) (err error) {
+	doc, err := readDocument(web.Body(q.R), q.Limits, memory, func(content io.Reader) (err error) {
 		tarball, err = staging.seal(ctx, fileLimit.Reader(content, "the tarball"),
 			v1.ChecksumAlgorithm_CHECKSUM_ALGORITHM_SHA1, v1.ChecksumAlgorithm_CHECKSUM_ALGORITHM_SHA512)
 		return err
@@ -51,13 +48,13 @@ func (q *request) put(ctx context.Context) (err error) {
 	switch {
 	case err != nil:
 		return err
-	case doc.name != "" && doc.name != q.pkg:
-		return web.Refuse(http.StatusBadRequest, "the document is for %.300q, but the URL is for %s", doc.name, q.pkg)
+	case doc.name != "" && doc.name != q.Package:
+		return web.Refuse(http.StatusBadRequest, "the document is for %.300q, but the URL is for %s", doc.name, q.Package)
 	case !doc.hasTarball:
 		return q.update(ctx, doc)
 	}
 
-	publication, err := publicationOf(q.pkg, doc, tarball)
+	publication, err := publicationOf(q.Package, doc, tarball)
 	if err != nil {
 		return err
 	}
@@ -66,7 +63,7 @@ func (q *request) put(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if _, err := q.Backend.Catalog.PublishVersion(ctx, &v1.PublishVersionRequest{Repository: q.repository, Publication: publication}); err != nil {
+	if _, err := q.Backend.Catalog.PublishVersion(ctx, &v1.PublishVersionRequest{Repository: q.Repository, Publication: publication}); err != nil {
 		return err
 	}
 	return q.ok(http.StatusCreated)
@@ -85,7 +82,7 @@ func (s *staging) seal(ctx context.Context, content io.Reader, checksums ...v1.C
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(abortTimeout, cancel) })()
 
-	header := &v1.BeginUploadRequest{Repository: s.repository, Source: v1.AdmissionSource_ADMISSION_SOURCE_NPM_PUBLISH, Checksums: checksums}
+	header := &v1.BeginUploadRequest{Repository: s.Repository, Source: v1.AdmissionSource_ADMISSION_SOURCE_NPM_PUBLISH, Checksums: checksums}
 	upload, err := s.Backend.Put(patient, header, content, nil)
 	if err == nil {
 		s.uploads = append(s.uploads, upload.GetId())
@@ -99,7 +96,7 @@ func (s *staging) abort(ctx context.Context) {
 	defer cancel()
 	for _, id := range s.uploads {
 		// A session that cannot be aborted expires.
-		_, _ = s.Backend.Uploads.AbortUpload(ctx, &v1.AbortUploadRequest{Repository: s.repository, UploadId: id})
+		_, _ = s.Backend.Uploads.AbortUpload(ctx, &v1.AbortUploadRequest{Repository: s.Repository, UploadId: id})
 	}
 }
 

@@ -33,7 +33,7 @@ func TestRead(t *testing.T) {
 			r.refused(r.get("@s/p/-/q-1.0.0.tgz"), http.StatusNotFound, "not a tarball of")
 			r.refused(r.Do(t, http.MethodGet, "/npm/main/maven/p", nil), http.StatusNotFound, "main/maven")
 			r.refused(r.Do(t, http.MethodGet, "/npm/main", nil), http.StatusNotFound, "NAMESPACE/REPOSITORY")
-			r.refused(r.delete("@s/p"), http.StatusMethodNotAllowed, "GET, PUT")
+			r.refused(r.delete("@s/p"), http.StatusMethodNotAllowed, "GET, HEAD, PUT")
 		})
 	})
 }

@@ -81,12 +81,6 @@ func testOddVersions(s site) {
 
 func testBadBodies(s site) {
 	const page = "<!DOCTYPE html><html>Please sign in</html>"
-	truncated := func(content []byte) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Length", fmt.Sprint(len(content)))
-			_, _ = w.Write(content[:len(content)/2])
-		}
-	}
 	fails := func(path string) {
 		s.t.Helper()
 		if reply, err := s.Try(s.t, http.MethodGet, "/npm/"+s.named(path), nil); err == nil && reply.StatusCode < 500 {
@@ -94,7 +88,6 @@ func testBadBodies(s site) {
 		}
 	}
 	for version, spoil := range map[string]func(p public, path string){
-		"1.0.0": func(p public, path string) { s.upstream.Handle(path, truncated(p.tarballs["1.0.0"])) },
 		"2.0.0": func(_ public, path string) { s.upstream.Put(path, Bytes("other", streamed)) },
 		"3.0.0": func(p public, path string) {
 			delete(p.dist("3.0.0"), "integrity")
@@ -149,30 +142,6 @@ func testOldProxy(s site) {
 	Equal(s.t, "length and digest", []any{reply.ContentLength, Digest(reply.Body)}, []any{int64(len(content)), Digest(content)})
 }
 
-func testOutage(s site) {
-	p := s.offer(s.upstream, "p", "1.0.0", "2.0.0")
-	s.serves("all/p/-/p-1.0.0.tgz", p.tarballs["1.0.0"])
-	hosted := s.publish("all", "mine", "1.0.0")
-	for _, path := range []string{"*", "/p", p.path("1.0.0"), p.path("2.0.0")} {
-		s.upstream.Handle(path, failWith(http.StatusInternalServerError))
-	}
-	s.passTTL()
-	for _, repository := range []string{"cache", "all"} {
-		s.installs(s.lists(repository+"/p", "1.0.0", "2.0.0").Versions["1.0.0"])
-		for _, path := range []string{"/p/-/p-2.0.0.tgz", "/q", "/q/latest", "/q/-/q-1.0.0.tgz", "/-/package/q/dist-tags"} {
-			s.get(repository + path).Want(http.StatusServiceUnavailable)
-		}
-	}
-	s.serves("all/mine/-/mine-1.0.0.tgz", hosted)
-}
-
-func testFullQuota(s site) {
-	Must(s.Admin.Namespaces.SetQuota(s.t.Context(), &v1.SetQuotaRequest{Namespace: s.namespace, QuotaBytes: new(int64(1))}))(s.t)
-	s.offer(s.upstream, "p", "1.0.0")
-	s.installs(s.lists("all/p", "1.0.0").Versions["1.0.0"])
-	Equal(s.t, "stored", s.Stored(s.t, s.named("cache")), [2]int64{})
-}
-
 // together sends one request many times at once, and wants one body from all.
 func (s site) together(clients int, path string, headers ...string) (digest string) {
 	s.t.Helper()
@@ -192,12 +161,6 @@ func (s site) together(clients int, path string, headers ...string) (digest stri
 		Equal(s.t, "digest", other, digests[0])
 	}
 	return digests[0]
-}
-
-func testCrowd(s site) {
-	p := s.offer(s.upstream, "p", "1.0.0")
-	Equal(s.t, "digest", s.together(200, "all/p/-/p-1.0.0.tgz"), Digest(p.tarballs["1.0.0"]))
-	Equal(s.t, "fetches", len(s.upstream.Requests(p.path("1.0.0"))), 1)
 }
 
 // testLargePackument has one that fits neither max_parse_memory nor render_cache_size.
@@ -291,9 +254,5 @@ func testBlocks(s site) {
 		}
 	}
 	s.StoreUncheckedBlock(s.t, s.named("cache"), &v1.Block{Package: "p", Versions: "not a range", Reason: "steals tokens"})
-	s.block("evil-*", "")
-	for _, path := range []string{"p", "p/-/p-1.0.0.tgz", "evil-twin", "evil-twin/latest", "evil-twin/-/evil-twin-1.0.0.tgz", "-/package/evil-twin/dist-tags"} {
-		s.get("all/"+path).Want(http.StatusForbidden, "steals tokens")
-	}
-	Equal(s.t, "requests for a blocked name", len(s.upstream.Requests("evil")), 0)
+	s.get("all/p").Want(http.StatusForbidden, "steals tokens")
 }

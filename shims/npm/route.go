@@ -1,119 +1,84 @@
 package npm
 
 import (
-	"net/http"
 	"strings"
 
-	"github.com/stowage-registry/stowage/shims/web"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 )
-
-type endpoint int
 
 const (
-	endpointRoot endpoint = iota + 1
-	endpointPing
-	endpointWhoAmI
-	endpointLogin
-	endpointLogout
-	endpointSearch
-	endpointAudit
-	endpointVisibility
-	endpointAttestations
-	endpointTags
-	endpointTag
-	endpointPackage
-	endpointPackageRevision
-	endpointVersion
-	endpointTarball
-	endpointTarballRevision
+	publisher = v1.Role_ROLE_PUBLISHER
+	admin     = v1.Role_ROLE_ADMIN
 )
 
-type route struct {
-	repository string
-	endpoint   endpoint
-	pkg        string
-	// subject is the version, tag, file name or kind of audit that the endpoint is about.
-	subject  string
-	revision string
-}
-
-// parseRoute reads a decoded path, in which every spelling of a scoped name has
-// become two segments.
-func parseRoute(path string) (route, error) {
-	segments, err := web.Segments(path)
-	if err != nil {
-		return route{}, err
+// route reads a decoded path, in which every spelling of a scoped name has become two segments.
+func (q *request) route(rest []string) kit.Methods {
+	if len(rest) == 0 {
+		return kit.Methods{Get: q.ping}
 	}
-	if len(segments) < 2 {
-		return route{}, web.Refuse(http.StatusNotFound, "a registry's URL is %sNAMESPACE/REPOSITORY/", Prefix)
+	if rest[0] == "-" {
+		return q.routeService(rest[1:])
 	}
-	parsed, rest := route{repository: segments[0] + "/" + segments[1]}, segments[2:]
-	switch {
+	q.Package, rest = cutName(rest)
+	if len(rest) >= 2 && rest[len(rest)-2] == "-rev" {
+		q.revision, rest = rest[len(rest)-1], rest[:len(rest)-2]
+	}
+	if len(rest) > 0 {
+		q.subject = rest[len(rest)-1]
+	}
+	// Some clients repeat the scope in front of the file name.
+	isTarball := len(rest) >= 2 && rest[0] == "-" && (len(rest) == 2 || len(rest) == 3 && strings.HasPrefix(q.Package, rest[1]+"/"))
+	switch revised := q.revision != ""; {
+	case len(rest) == 0 && revised:
+		return kit.Methods{Put: q.writing(publisher, (*request).put), Delete: q.writing(admin, (*request).unpublishPackage)}
 	case len(rest) == 0:
-		parsed.endpoint = endpointRoot
-	case rest[0] == "-":
-		parsed.parseService(rest[1:])
-	default:
-		parsed.parsePackage(rest)
+		return kit.Methods{Get: q.getPackage, Put: q.writing(publisher, (*request).put)}
+	case isTarball && revised:
+		return kit.Methods{Delete: q.writing(admin, (*request).unpublishTarball)}
+	case isTarball:
+		return kit.Methods{Get: q.reading(q.tarball)}
+	case len(rest) == 1 && !revised:
+		return kit.Methods{Get: q.aboutVersion((*request).storedManifest, (*request).upstreamManifest)}
 	}
-	if parsed.endpoint == 0 {
-		return route{}, web.Refuse(http.StatusNotFound, "this registry has no such route")
-	}
-	return parsed, nil
+	return kit.Methods{}
 }
 
-func (r *route) parseService(rest []string) {
-	path := strings.Join(rest, "/")
-	switch {
+func (q *request) routeService(rest []string) kit.Methods {
+	switch path := strings.Join(rest, "/"); {
 	case path == "ping":
-		r.endpoint = endpointPing
+		return kit.Methods{Get: q.ping}
 	case path == "whoami":
-		r.endpoint = endpointWhoAmI
+		return kit.Methods{Get: q.whoAmI}
 	case path == "v1/search":
-		r.endpoint = endpointSearch
+		return kit.Methods{Get: q.reading(q.search)}
 	case strings.HasPrefix(path, "user/org.couchdb.user:"):
-		r.endpoint = endpointLogin
+		return kit.Methods{Put: q.login}
 	case strings.HasPrefix(path, "user/token/"):
-		r.endpoint = endpointLogout
+		return kit.Methods{Delete: q.logout}
 	case strings.HasPrefix(path, securityPath):
-		r.endpoint, r.subject = endpointAudit, strings.TrimPrefix(path, securityPath)
+		q.subject = strings.TrimPrefix(path, securityPath)
+		return kit.Methods{Post: q.audit}
 	case strings.HasPrefix(path, attestationsPath):
 		spec := strings.TrimPrefix(path, attestationsPath)
 		if at := strings.LastIndexByte(spec, '@'); at > 0 {
-			r.endpoint, r.pkg, r.subject = endpointAttestations, spec[:at], spec[at+1:]
+			q.Package, q.subject = spec[:at], spec[at+1:]
+			return kit.Methods{Get: q.aboutVersion((*request).storedAttestations, (*request).upstreamAttestations)}
 		}
 	case strings.HasPrefix(path, "package/"):
-		switch r.pkg, rest = cutName(rest[1:]); {
+		switch q.Package, rest = cutName(rest[1:]); {
 		case len(rest) == 1 && rest[0] == "visibility":
-			r.endpoint = endpointVisibility
-		case len(rest) == 1 && rest[0] == "dist-tags":
-			r.endpoint = endpointTags
-		case len(rest) >= 2 && rest[0] == "dist-tags":
-			r.endpoint, r.subject = endpointTag, strings.Join(rest[1:], "/")
+			return kit.Methods{Get: q.visibility}
+		case len(rest) >= 1 && rest[0] == "dist-tags":
+			methods := kit.Methods{Get: q.reading(q.tags)}
+			if q.subject = strings.Join(rest[1:], "/"); q.subject != "" {
+				set := q.writing(publisher, (*request).setTag)
+				methods.Put, methods.Post, methods.Delete = set, set, q.writing(kit.AnyRole, (*request).deleteTag)
+			}
+			return methods
 		}
 	}
-}
-
-func (r *route) parsePackage(rest []string) {
-	r.pkg, rest = cutName(rest)
-	revised := len(rest) >= 2 && rest[len(rest)-2] == "-rev"
-	if revised {
-		r.revision, rest = rest[len(rest)-1], rest[:len(rest)-2]
-	}
-	// Some clients repeat the scope in front of the file name.
-	isTarball := len(rest) >= 2 && rest[0] == "-" && (len(rest) == 2 || len(rest) == 3 && strings.HasPrefix(r.pkg, rest[1]+"/"))
-	switch {
-	case len(rest) == 0 && revised:
-		r.endpoint = endpointPackageRevision
-	case len(rest) == 0:
-		r.endpoint = endpointPackage
-	case isTarball && revised:
-		r.endpoint, r.subject = endpointTarballRevision, rest[len(rest)-1]
-	case isTarball:
-		r.endpoint, r.subject = endpointTarball, rest[len(rest)-1]
-	case len(rest) == 1 && !revised:
-		r.endpoint, r.subject = endpointVersion, rest[0]
-	}
+	return kit.Methods{}
 }
 
 func cutName(segments []string) (name string, rest []string) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -51,76 +51,53 @@ type searchQuery struct {
 }
 
 func (q *request) searchQuery() searchQuery {
-	parameters := q.r.URL.Query()
+	parameters := q.R.URL.Query()
 	return searchQuery{
 		text: strings.NewReplacer("keywords:", "", "scope:", "@").Replace(web.Summary(parameters.Get("text"), maxKeywordBytes)),
 		from: min(count(parameters.Get("from"), 0), maxMatches), size: min(count(parameters.Get("size"), defaultPageSize), maxMatches),
 	}
 }
 
-func (q *request) matches(ctx context.Context, text string) ([]*v1.PackageSummary, error) {
-	found, err := q.Backend.Catalog.ListPackages(ctx, &v1.ListPackagesRequest{Repository: q.repository, Query: text, PageSize: maxMatches})
-	return found.GetPackages(), err
-}
-
-// search ranks the first matches by name: the exact name, then names that have
-// the text, then the rest.
-func (q *request) search(ctx context.Context) error {
-	query := q.searchQuery()
-	matches, err := q.matches(ctx, query.text)
-	if err != nil {
-		return err
-	}
-	slices.SortStableFunc(matches, func(a, b *v1.PackageSummary) int {
-		return rank(a.GetName(), query.text) - rank(b.GetName(), query.text)
-	})
-	return q.writeMatches(query, matches, len(matches))
-}
-
-// searchSources looks in the catalogs only: the text may name something private.
-func (q *request) searchSources(ctx context.Context, plan upstream.Plan) error {
+// search looks in the catalogs only, since the text may name something private. It ranks the
+// first matches by name: the exact name, then names that have the text, then the rest.
+func (q *request) search(ctx context.Context, plan kit.Plan) error {
 	query := q.searchQuery()
 	byName := map[string]map[string]*v1.PackageSummary{}
-	for _, source := range plan.GetSources() {
-		matches, err := q.in(source.GetRepository()).matches(ctx, query.text)
+	for _, source := range plan.Sources {
+		found, err := q.Backend.Catalog.ListPackages(ctx, &v1.ListPackagesRequest{Repository: source.Repository, Query: query.text, PageSize: maxMatches})
 		if err != nil {
 			return err
 		}
-		for _, match := range matches {
+		for _, match := range found.GetPackages() {
 			if match.GetNewest() == nil {
 				continue
 			}
 			if byName[match.GetName()] == nil {
 				byName[match.GetName()] = map[string]*v1.PackageSummary{}
 			}
-			byName[match.GetName()][source.GetRepository()] = match
+			byName[match.GetName()][source.Repository] = match
 		}
 	}
 	names := slices.SortedFunc(maps.Keys(byName), func(a, b string) int { return cmp.Or(rank(a, query.text)-rank(b, query.text), cmp.Compare(a, b)) })
 	names = names[:min(len(names), maxMatches)]
 
-	// Each name costs a call, so those past the page are counted unchecked.
+	// In a virtual repository each name costs a call, so those past the page are counted unchecked.
 	var served []*v1.PackageSummary
 	for ; len(names) > 0 && len(served) < query.from+query.size; names = names[1:] {
-		_, plan, err := upstream.Resolve(ctx, q.Config, q.repository, names[0])
+		err := q.About(names[0], "").Read(ctx, func(_ context.Context, plan kit.Plan) error {
+			for _, source := range plan.Sources {
+				if match := byName[names[0]][source.Repository]; match != nil {
+					served = append(served, match)
+					break
+				}
+			}
+			return nil
+		})
 		if err != nil {
 			return err
 		}
-		if match := servedMatch(plan, byName[names[0]]); match != nil {
-			served = append(served, match)
-		}
 	}
 	return q.writeMatches(query, served, len(served)+len(names))
-}
-
-// servedMatch returns the match of the first source that has one, or nil.
-func servedMatch(plan upstream.Plan, byRepository map[string]*v1.PackageSummary) *v1.PackageSummary {
-	for _, source := range plan.GetSources() {
-		if match := byRepository[source.GetRepository()]; match != nil {
-			return match
-		}
-	}
-	return nil
 }
 
 func (q *request) writeMatches(query searchQuery, matches []*v1.PackageSummary, total int) error {
@@ -134,7 +111,7 @@ func (q *request) writeMatches(query searchQuery, matches []*v1.PackageSummary, 
 			Keywords: append([]string{}, newest.GetKeywords()...), Publisher: publisher, Maintainers: []searchUser{publisher},
 		}})
 	}
-	return web.WriteJSON(q.w, http.StatusOK, reply)
+	return web.WriteJSON(q.W, http.StatusOK, reply)
 }
 
 func rank(name, text string) int {

@@ -3,95 +3,84 @@ package npm
 import (
 	"cmp"
 	"context"
+	"net/http"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	naming "github.com/stowage-registry/stowage/internal/ecosystem/npm"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
-	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-// sourcedTarball serves a tarball from the member that a packument takes its version from.
-func (q *request) sourcedTarball(ctx context.Context, plan upstream.Plan) error {
-	name, _ := spellingInTarball(q.pkg, q.subject) // The hosted attempt has checked it.
-	sources := plan.GetSources()
+const tarballType = "application/octet-stream"
+
+// tarball serves from the source that a packument takes its version from.
+func (q *request) tarball(ctx context.Context, plan kit.Plan) error {
+	name, ok := spellingInTarball(q.Package, q.subject)
+	if !ok {
+		return web.Refuse(http.StatusNotFound, "%.300q is not a tarball of %.300s", q.subject, q.Package)
+	}
 	// unlisted are remotes that do not list the version now, and may have cached it.
-	var unlisted []*v1.Source
+	var unlisted []*kit.Request
 	// outcome is of the member that lists the version. No other may stand in for it.
 	var outcome error
-	err := plan.First(func(source *v1.Source) error {
-		if !upstream.IsRemote(source) {
-			return transfer.Serve(ctx, q.w, q.r, q.Backend, q.openTarball(source.GetRepository(), naming.Identity(name)), describeTarball)
+	err := plan.First(func(source *kit.Request) error {
+		if !source.IsRemote() {
+			return serveTarball(ctx, source, naming.Identity(name), nil)
 		}
 		// When no other member could list it, a cached tarball needs no packument.
-		if source == sources[len(sources)-1] {
-			if err := q.cachedTarball(ctx, source, name); !web.IsNotFound(err) {
+		if source == plan.Sources[len(plan.Sources)-1] {
+			if err := serveTarball(ctx, source, name, nil); !web.IsNotFound(err) {
 				return err
 			}
 		} else {
 			unlisted = append(unlisted, source)
-			if blocked, err := plan.Blocked(ctx, source, q.pkg, []string{name}); err != nil || len(blocked) > 0 {
-				return cmp.Or(err, blocked.Of(name))
+			if blocked, err := source.Blocked(ctx, name); err != nil || len(blocked) > 0 {
+				return cmp.Or(err, blocked[name].Err)
 			}
 		}
-		r, err := q.findRelease(ctx, source, name)
-		if err == nil {
-			outcome = q.upstreamTarball(ctx, plan, source, r)
+		m, err := q.indexes.Read(ctx, source)
+		if err != nil {
+			return err
 		}
-		return err
+		r := m.Index.find(name)
+		if r == nil {
+			return web.NotFound("version %.300s of %s not found in %s or its upstream", name, q.Package, source.Repository)
+		}
+		if outcome = source.Admit(ctx, r.name, r.published); outcome == nil {
+			outcome = serveTarball(ctx, source, r.name, r)
+		}
+		return nil
 	})
-	if !web.IsNotFound(err) && !upstream.IsOutage(err) {
+	if !web.IsNotFound(err) && !kit.IsOutage(err) {
 		return cmp.Or(err, outcome)
 	}
 	for _, source := range unlisted {
-		if err := q.cachedTarball(ctx, source, name); !web.IsNotFound(err) {
+		if err := serveTarball(ctx, source, name, nil); !web.IsNotFound(err) {
 			return err
 		}
 	}
 	return err
 }
 
-func (q *request) findRelease(ctx context.Context, source *v1.Source, name string) (*release, error) {
-	m, err := q.findMember(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	if r := cmp.Or(m.index.byName[name], m.index.byName[naming.Identity(name)]); r != nil {
-		return r, nil
-	}
-	return nil, web.NotFound("version %.300s of %s not found in %s or its upstream", name, q.pkg, source.GetRepository())
-}
-
-func (q *request) cachedTarball(ctx context.Context, source *v1.Source, name string) error {
-	file := upstream.File{
-		Open: q.openTarball(source.GetRepository(), name), Describe: describeTarball,
-		Fetch: func() (*v1.FetchRequest, error) { return nil, web.NotFound("it is not cached") },
-	}
-	return upstream.Serve(ctx, q.w, q.r, q.Backend, file)
-}
-
-func (q *request) upstreamTarball(ctx context.Context, plan upstream.Plan, source *v1.Source, r *release) error {
-	if err := plan.Admit(ctx, source, q.pkg, r.name, r.published); err != nil {
-		return err
-	}
-	spec := &v1.VersionSpec{Name: r.name}
-	if parsed, ok := naming.ParseLoosely(r.name); ok {
-		spec.SortKey, spec.Prerelease = parsed.SortKey(), parsed.IsPrerelease()
-	}
-	if !r.published.IsZero() {
-		spec.PublishTime = timestamppb.New(r.published)
-	}
-	fetch := &v1.FetchRequest{
-		Repository: source.GetRepository(), Package: q.pkg, Urls: []string{r.tarball},
-		Checks: &v1.BodyChecks{MaxSize: q.Limits.PackageFile, Expected: r.digest.checksums()},
-		Target: &v1.FetchRequest_File{File: &v1.CachedFile{Version: spec, File: &v1.FileSpec{
-			Name: fileStem(q.pkg, r.name) + tarballSuffix, MediaType: tarballType, CountsAsDownload: true, Essential: true,
-		}}},
-	}
-	return upstream.Serve(ctx, q.w, q.r, q.Backend, upstream.File{
-		Open: q.openTarball(source.GetRepository(), r.name), Describe: describeTarball, Now: plan.GetNow().AsTime(),
-		Fetch: func() (*v1.FetchRequest, error) { return fetch, nil },
-	})
+// serveTarball serves what is stored, or else the upstream's release if there is one.
+func serveTarball(ctx context.Context, source *kit.Request, version string, r *release) error {
+	name := fileStem(source.Package, version) + tarballSuffix
+	selector := &v1.FileSelector{Package: source.Package, By: &v1.FileSelector_Version{Version: version}, Name: name}
+	return source.ServeFile(ctx, kit.File{Selector: selector, Describe: kit.ContentType(tarballType), Fetch: func() (*v1.FetchRequest, error) {
+		if r == nil {
+			return nil, web.NotFound("%s is not cached", name)
+		}
+		spec := &v1.VersionSpec{Name: r.name}
+		if parsed, ok := naming.ParseLoosely(r.name); ok {
+			spec.SortKey, spec.Prerelease = parsed.SortKey(), parsed.IsPrerelease()
+		}
+		if !r.published.IsZero() {
+			spec.PublishTime = timestamppb.New(r.published)
+		}
+		fetch := source.FileFetch(r.tarball, spec, &v1.FileSpec{Name: name, MediaType: tarballType, CountsAsDownload: true, Essential: true})
+		fetch.Checks.Expected = r.digest.checksums()
+		return fetch, nil
+	}})
 }

@@ -20,7 +20,7 @@ func (q *request) update(ctx context.Context, doc document) error {
 	}
 	var pkg *v1.Package
 	var current map[string]string
-	err := q.readPackage(ctx, func(head *v1.StreamPackageResponse) visitor {
+	err := readPackage(ctx, q.Request, func(head *v1.StreamPackageResponse) visitor {
 		pkg, current = head.GetPackage(), map[string]string{}
 		return func(version *v1.Version, _ manifest) { current[version.GetName()] = version.GetDeprecation() }
 	})
@@ -30,7 +30,7 @@ func (q *request) update(ctx context.Context, doc document) error {
 	// Only a document of the present revision can say something by leaving it out.
 	revision := cmp.Or(q.revision, doc.revision)
 	if revision != "" && revision != revisionOf(pkg) {
-		return staleRevision(q.pkg)
+		return staleRevision(q.Package)
 	}
 
 	var deprecations []*v1.Deprecation
@@ -49,13 +49,13 @@ func (q *request) update(ctx context.Context, doc document) error {
 	}
 
 	switch {
-	case q.endpoint == endpointPackageRevision && len(current) > 0:
+	case q.revision != "" && len(current) > 0:
 		_, err = q.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{
-			Repository: q.repository, Package: q.pkg, Versions: slices.Collect(maps.Keys(current)), ExpectedRevision: pkg.GetRevision(),
+			Repository: q.Repository, Package: q.Package, Versions: slices.Collect(maps.Keys(current)), ExpectedRevision: pkg.GetRevision(),
 		})
 	case len(deprecations) > 0:
 		_, err = q.Backend.Catalog.DeprecateVersions(ctx, &v1.DeprecateVersionsRequest{
-			Repository: q.repository, Package: q.pkg, Deprecations: deprecations, ExpectedRevision: pkg.GetRevision(),
+			Repository: q.Repository, Package: q.Package, Deprecations: deprecations, ExpectedRevision: pkg.GetRevision(),
 		})
 	}
 	if err != nil {
@@ -69,7 +69,7 @@ func (q *request) unpublishPackage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = q.Backend.Catalog.DeletePackage(ctx, &v1.DeletePackageRequest{Repository: q.repository, Package: q.pkg, ExpectedRevision: revision})
+	_, err = q.Backend.Catalog.DeletePackage(ctx, &v1.DeletePackageRequest{Repository: q.Repository, Package: q.Package, ExpectedRevision: revision})
 	if err != nil {
 		return err
 	}
@@ -82,12 +82,12 @@ func (q *request) unpublishTarball(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	version, ok := versionOfTarball(q.pkg, q.subject)
+	version, ok := versionOfTarball(q.Package, q.subject)
 	if !ok {
-		return web.Refuse(http.StatusBadRequest, "%.300q is not a tarball of %.300s", q.subject, q.pkg)
+		return web.Refuse(http.StatusBadRequest, "%.300q is not a tarball of %.300s", q.subject, q.Package)
 	}
 	_, err = q.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{
-		Repository: q.repository, Package: q.pkg, Versions: []string{version}, ExpectedRevision: revision,
+		Repository: q.Repository, Package: q.Package, Versions: []string{version}, ExpectedRevision: revision,
 	})
 	if err != nil && !web.IsNotFound(err) {
 		return err
@@ -95,19 +95,14 @@ func (q *request) unpublishTarball(ctx context.Context) error {
 	return q.ok(http.StatusOK)
 }
 
-// expectedRevision authorizes first, so that a refusal is never a 404, which npm
-// reports as success.
 func (q *request) expectedRevision(ctx context.Context) (int64, error) {
-	if err := web.Authorize(ctx, q.Backend, q.repository, v1.Role_ROLE_ADMIN); err != nil {
-		return 0, err
-	}
-	found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: q.repository, Package: q.pkg})
+	found, err := q.Backend.Catalog.GetPackage(ctx, &v1.GetPackageRequest{Repository: q.Repository, Package: q.Package})
 	if err != nil {
 		return 0, err
 	}
 	// The number alone could be of an earlier package with the same name.
 	if q.revision != revisionOf(found.GetPackage()) {
-		return 0, staleRevision(q.pkg)
+		return 0, staleRevision(q.Package)
 	}
 	return found.GetPackage().GetRevision(), nil
 }

@@ -6,19 +6,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/kit"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
 	"github.com/stowage-registry/stowage/shims/npm/jsonstream"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
 var (
-	// errChanged means that a source is no longer as it was first read, so the request starts anew.
-	errChanged         = errors.New("the package changed while it was read")
 	errTooManyVersions = fmt.Errorf("it has more than %d versions", maxUpstreamVersions)
 	errLongKey         = errors.New("a key is too long")
 )
@@ -28,56 +26,42 @@ func isMalformed(err error) bool {
 	return isSyntax || errors.Is(err, jsonstream.ErrTooDeep) || errors.Is(err, errTooManyVersions) || errors.Is(err, errLongKey)
 }
 
-// upstreamPackument is one state of an upstream's packument, whose bytes stay with the backend.
-type upstreamPackument struct {
-	*kit.Config
-	source          *v1.Source
-	fetch           *v1.FetchRequest
-	address, sha256 string
-	size            int64
-}
-
-func (q *request) describePackument(ctx context.Context, source *v1.Source) (*upstreamPackument, error) {
-	if err := checkName(q.pkg); err != nil {
+func fetchPackument(source *kit.Request) (*v1.FetchRequest, error) {
+	if err := checkName(source.Package); err != nil {
 		return nil, web.NotFound("%s", err)
 	}
-	address := source.GetUpstreamUrl() + "/" + strings.Replace(q.pkg, "/", "%2f", 1)
-	fetch := &v1.FetchRequest{
-		Repository: source.GetRepository(), Package: q.pkg, Urls: []string{address}, Target: &v1.FetchRequest_Document{Document: "packument"},
-		Accept: web.JSON, // Only the full form has each version's time.
-		Checks: &v1.BodyChecks{MaxSize: q.Limits.NPMPackument, JsonObject: true, ContainsAny: []string{`"versions"`, `"unpublished"`}},
-	}
-	file, err := upstream.Describe(ctx, q.Backend, fetch)
-	if err != nil {
-		return nil, err
-	}
-	return &upstreamPackument{&q.Config, source, fetch, address, file.GetChecksums().GetSha256(), file.GetSize()}, nil
+	address := source.UpstreamURL() + "/" + strings.Replace(source.Package, "/", "%2f", 1)
+	fetch := source.DocumentFetch("packument", address, source.Limits.NPMPackument)
+	fetch.Accept = web.JSON // Only the full form has each version's time.
+	fetch.Checks.JsonObject, fetch.Checks.ContainsAny = true, []string{`"versions"`, `"unpublished"`}
+	return fetch, nil
 }
 
-// state has the address, on which relative URLs depend.
-func (d *upstreamPackument) state() string { return d.address + " " + d.sha256 }
+type (
+	// versionVisitor gets each version that is an object within the limits of a publish.
+	versionVisitor func(position int, name string, fields manifest) error
+	// keyVisitor gets each other key at the top, and must read one value.
+	keyVisitor func(key string, reader *jsonstream.Reader) error
+)
 
-// read visits each version that is an object within the limits of a publish. For
-// each other key at the top, other must read one value.
-func (d *upstreamPackument) read(
-	ctx context.Context, visit func(position int, name string, fields manifest) error, other func(key string, reader *jsonstream.Reader) error,
-) error {
-	body, err := upstream.Open(ctx, d.Backend, d.fetch)
+func rereadPackument(ctx context.Context, d *kit.Document, visit versionVisitor, other keyVisitor) error {
+	body, err := d.Open(ctx)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
-	if body.File.GetChecksums().GetSha256() != d.sha256 {
-		return errChanged
-	}
+	return readPackument(d, body, visit, other)
+}
+
+func readPackument(d *kit.Document, body io.Reader, visit versionVisitor, other keyVisitor) error {
 	reader, position := jsonstream.NewReader(body, d.Limits.Nesting, keyMeter(d.Limits.NPMPublish)), 0
-	err = reader.Object(func(key string) error {
+	err := reader.Object(func(key string) error {
 		if key != "versions" {
 			return other(key, reader)
 		}
 		return eachMember(reader, func(name string) error {
 			position++
-			raw, err := d.readValue(reader)
+			raw, err := readValue(d, reader)
 			if fields, notObject := parseManifest(raw); notObject == nil {
 				return visit(position, name, fields)
 			}
@@ -91,7 +75,7 @@ func (d *upstreamPackument) read(
 }
 
 // readValue gives nil for a value past the limits.
-func (d *upstreamPackument) readValue(reader *jsonstream.Reader) (json.RawMessage, error) {
+func readValue(d *kit.Document, reader *jsonstream.Reader) (json.RawMessage, error) {
 	raw, err := reader.RawWithin(int(d.Limits.NPMPublish))
 	if raw == nil {
 		return nil, err

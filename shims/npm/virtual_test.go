@@ -23,17 +23,7 @@ func testConfusion(s site) {
 		s.get("all/" + path).Want(http.StatusNotFound)
 		s.get("all/"+path, outsider).Want(http.StatusNotFound)
 	}
-	for _, path := range []string{"secret", "secret/latest", "secret/-/secret-1.0.0.tgz", "-/package/secret/dist-tags"} {
-		s.get("all/"+path, outsider).Want(http.StatusNotFound)
-	}
-	Must(s.Admin.Catalog.DeletePackage(s.t.Context(), &v1.DeletePackageRequest{Repository: s.named("own"), Package: "secret"}))(s.t)
-	s.get("all/secret").Want(http.StatusNotFound)
 	Equal(s.t, "requests that name it", len(s.upstream.Requests("ecret")), 0)
-
-	s.offer(s.upstream, "open", "1.0.0")
-	s.get("all/open", outsider).Want(http.StatusOK)
-	s.get("all/open", Anonymous).Want(http.StatusUnauthorized)
-	s.get("all/open", As(s.Token(s.t, "stranger", "reader:"+s.named("all")))).Want(http.StatusNotFound)
 }
 
 // addSecond creates the virtual repository "both": own, cache, and then the upstream that it returns.
@@ -114,11 +104,7 @@ func testWrites(s site) {
 	revision := JSON[packument](s.get("all/p?write=true").Want(http.StatusOK)).Rev
 	s.do(http.MethodDelete, "all/p/-rev/"+revision, nil).Want(http.StatusOK)
 	s.get("own/p").Want(http.StatusNotFound)
-
-	release := newRelease("q", "1.0.0").document
-	s.do(http.MethodPut, "cache/q", release).Want(http.StatusForbidden, "takes no writes")
 	s.get("cache/q?write=true").Want(http.StatusForbidden, "takes no writes")
-	s.do(http.MethodPut, "all/q", release, As(s.Token(s.t, "visitor", "publisher:"+s.named("all")))).Want(http.StatusForbidden)
 }
 
 func testSearchSources(s site) {

@@ -3,11 +3,11 @@ package oci
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -64,27 +64,20 @@ var codesByEndpoint = map[endpoint]struct{ missing, invalid code }{
 	endpointUpload:   {codeBlobUploadUnknown, codeBlobUploadInvalid},
 }
 
-// codedError overrides the tables.
-type codedError struct {
-	code code
-	*web.Problem
+// withCode overrides the tables.
+func withCode(c code, problem *web.Problem) error {
+	problem.Code = string(c)
+	return problem
 }
 
-func (e *codedError) Unwrap() error { return e.Problem }
-
-func withCode(c code, problem *web.Problem) error { return &codedError{c, problem} }
-
-func (q *request) codeOf(err error, problem web.Problem) code {
-	if coded, ok := errors.AsType[*codedError](err); ok {
-		return coded.code
-	}
+func (q *request) codeOf(problem web.Problem) code {
 	fallback := cmp.Or(codesByEndpoint[q.endpoint].invalid, codeUnsupported)
 	if problem.Status == http.StatusNotFound {
 		fallback = cmp.Or(codesByEndpoint[q.endpoint].missing, codeNameUnknown)
 	} else if problem.Status >= http.StatusInternalServerError {
 		fallback = codeUnknown
 	}
-	return cmp.Or(codesByReason[problem.Reason], codesByStatus[problem.Status], fallback)
+	return cmp.Or(code(problem.Code), codesByReason[problem.Reason], codesByStatus[problem.Status], fallback)
 }
 
 type errorReply struct {
@@ -103,14 +96,14 @@ func retriesOnly429(userAgent string) bool {
 	return strings.Contains(userAgent, "containerd") || strings.Contains(userAgent, "buildkit") || strings.Contains(userAgent, "skopeo")
 }
 
-func (q *request) fail(err error) {
-	problem := web.Explain(q.r.Context(), q.Log, err)
+func fail(base *kit.Request, problem web.Problem) {
+	q, _ := newRequest(base) // If its route is what failed, the problem says so.
 	if problem.Status == http.StatusUnauthorized {
-		q.w.Header().Set("WWW-Authenticate", q.challenge())
+		q.W.Header().Set("WWW-Authenticate", q.challenge())
 	}
-	if problem.Status == http.StatusServiceUnavailable && retriesOnly429(q.r.UserAgent()) {
+	if problem.Status == http.StatusServiceUnavailable && retriesOnly429(q.R.UserAgent()) {
 		problem.Status = http.StatusTooManyRequests
 	}
-	body, _ := json.Marshal(errorReply{[]errorEntry{{q.codeOf(err, problem), problem.Message}}})
-	problem.Write(q.w, web.JSON, body)
+	body, _ := json.Marshal(errorReply{[]errorEntry{{q.codeOf(problem), problem.Message}}})
+	problem.Write(q.W, web.JSON, body)
 }

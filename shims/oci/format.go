@@ -2,7 +2,6 @@ package oci
 
 import (
 	_ "embed"
-	"net/http"
 	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
@@ -19,7 +18,7 @@ const Prefix = "/v2/"
 // Format is the entry in the list of formats.
 var Format = kit.Format{
 	Ecosystem: naming.Ecosystem, Prefix: Prefix, DefaultUpstream: "https://registry-1.docker.io", Tools: tools, Aliasable: aliasable,
-	New: func(config kit.Config) http.Handler { return New(config) },
+	Protocol: protocol,
 	Console: view.Format{
 		Title: "OCI", UsesTags: true, FirstPublish: firstPublish, Describe: describeVersion,
 		// The last push to an image is often a signature.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -21,7 +21,7 @@ const (
 )
 
 func (q *request) wantedCount(fallback int) (int, error) {
-	text := q.r.URL.Query().Get("n")
+	text := q.R.URL.Query().Get("n")
 	if text == "" {
 		return fallback, nil
 	}
@@ -34,7 +34,7 @@ func (q *request) wantedCount(fallback int) (int, error) {
 
 // linkNext points at the same list with other parameters.
 func (q *request) linkNext(parameters url.Values) {
-	q.w.Header().Set("Link", "<"+web.AskedURL(q.r).EscapedPath()+"?"+parameters.Encode()+`>; rel="next"`)
+	q.W.Header().Set("Link", "<"+web.AskedURL(q.R).EscapedPath()+"?"+parameters.Encode()+`>; rel="next"`)
 }
 
 // page takes n names, and links to the rest if there is any.
@@ -44,7 +44,7 @@ func (q *request) page(list func(after string, pageSize int32) iter.Seq2[string,
 		return nil, err
 	}
 	names := []string{}
-	for name, err := range list(web.Summary(q.r.URL.Query().Get("last"), 2*maxNameBytes), int32(min(n+1, backendPage))) {
+	for name, err := range list(web.Summary(q.R.URL.Query().Get("last"), 2*maxNameBytes), int32(min(n+1, backendPage))) {
 		if err != nil {
 			return nil, err
 		}
@@ -59,28 +59,32 @@ func (q *request) page(list func(after string, pageSize int32) iter.Seq2[string,
 	return names, nil
 }
 
-func (q *request) storedTags(ctx context.Context, after string, pageSize int32) iter.Seq2[*v1.Tag, error] {
-	list := &v1.ListTagsRequest{Repository: q.repository, Package: q.image, StartAfter: after, PageSize: pageSize}
-	return client.All(ctx, q.Backend.Catalog.ListTags, list, (*v1.ListTagsResponse).GetTags)
+func (q *request) storedTags(ctx context.Context, after string, pageSize int32) iter.Seq2[string, error] {
+	list := &v1.ListTagsRequest{Repository: q.Repository, Package: q.Package, StartAfter: after, PageSize: pageSize}
+	return func(yield func(string, error) bool) {
+		for tag, err := range client.All(ctx, q.Backend.Catalog.ListTags, list, (*v1.ListTagsResponse).GetTags) {
+			if !yield(tag.GetName(), err) {
+				return
+			}
+		}
+	}
 }
 
 func (q *request) tags(ctx context.Context) error {
-	tags, err := q.page(func(after string, pageSize int32) iter.Seq2[string, error] {
-		return func(yield func(string, error) bool) {
-			for tag, err := range q.storedTags(ctx, after, pageSize) {
-				if !yield(tag.GetName(), err) {
-					return
-				}
+	var tags []string
+	err := q.Read(ctx, func(ctx context.Context, plan kit.Plan) (err error) {
+		tags, err = q.page(func(after string, pageSize int32) iter.Seq2[string, error] {
+			if source := plan.OnlyHosted(); source != nil {
+				return q.in(source).storedTags(ctx, after, pageSize)
 			}
-		}
+			return q.mergedTags(ctx, plan, after)
+		})
+		return err
 	})
-	if upstream.IsNotHosted(err) {
-		tags, err = q.mergedTagsPage(ctx)
-	}
 	if err != nil {
 		return err
 	}
-	return web.WriteJSON(q.w, http.StatusOK, struct {
+	return web.WriteJSON(q.W, http.StatusOK, struct {
 		Name string   `json:"name"`
 		Tags []string `json:"tags"`
 	}{q.askedName, tags})
@@ -88,7 +92,7 @@ func (q *request) tags(ctx context.Context) error {
 
 func (q *request) catalog(ctx context.Context) error {
 	// Without a challenge, a client that has credentials would not send them.
-	if q.r.Header.Get("Authorization") == "" {
+	if q.R.Header.Get("Authorization") == "" {
 		return web.Refuse(http.StatusUnauthorized, "authentication required")
 	}
 	images, err := q.page(func(after string, pageSize int32) iter.Seq2[string, error] {
@@ -108,14 +112,14 @@ func (q *request) catalog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return web.WriteJSON(q.w, http.StatusOK, struct {
+	return web.WriteJSON(q.W, http.StatusOK, struct {
 		Repositories []string `json:"repositories"`
 	}{images})
 }
 
 func (q *request) yieldImages(ctx context.Context, repo *v1.Repository, after string, pageSize int32, yield func(string, error) bool) bool {
 	if repo.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE {
-		ctx = web.AsShim(ctx, q.ShimKey)
+		ctx = q.AsShim(ctx)
 	} else if repo.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_VIRTUAL {
 		return true // Its images are listed under its members.
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/transfer"
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -31,39 +31,32 @@ func (q *request) getManifest(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := q.serveStoredManifest(ctx, q.reference); !upstream.IsNotHosted(err) {
-		return err
-	}
-	ctx, plan, err := q.resolve(ctx)
-	if err != nil {
-		return err
-	}
 	// Unlike a blob's, this HEAD is how a pull starts, so a publisher's too goes to every source.
-	return plan.First(func(source *v1.Source) error {
-		if upstream.IsRemote(source) {
-			return q.mirror(plan, source).serveManifest(ctx)
+	return q.ReadFirst(ctx, func(ctx context.Context, source *kit.Request) error {
+		if source.IsRemote() {
+			return q.in(source).serveUpstreamManifest(ctx)
 		}
-		return q.in(source.GetRepository()).serveStoredManifest(ctx, q.reference)
+		return q.in(source).serveStoredManifest(ctx, q.reference)
 	})
 }
 
 func (q *request) manifestSelector(reference string) *v1.FileSelector {
 	if isDigest(reference) {
-		return &v1.FileSelector{Package: q.image, Name: manifestFile, By: &v1.FileSelector_Version{Version: reference}}
+		return &v1.FileSelector{Package: q.Package, Name: manifestFile, By: &v1.FileSelector_Version{Version: reference}}
 	}
-	return &v1.FileSelector{Package: q.image, Name: manifestFile, By: &v1.FileSelector_Tag{Tag: reference}}
+	return &v1.FileSelector{Package: q.Package, Name: manifestFile, By: &v1.FileSelector_Tag{Tag: reference}}
 }
 
 func (q *request) serveStoredManifest(ctx context.Context, reference string) error {
-	open := &v1.OpenFileRequest{Repository: q.repository, File: q.manifestSelector(reference)}
-	return transfer.Serve(ctx, q.w, q.r, q.Backend, open, func(header http.Header, opened *v1.OpenFileResponse) error {
+	open := &v1.OpenFileRequest{Repository: q.Repository, File: q.manifestSelector(reference)}
+	return transfer.Serve(ctx, q.W, q.R, q.Backend, open, func(header http.Header, opened *v1.OpenFileResponse) error {
 		// A tag answers in the algorithm that it was pushed with.
 		named := cmp.Or(open.GetFile().GetVersion(), opened.GetFile().GetVersion())
 		algorithm, _, _ := strings.Cut(named, ":")
 		actual, mediaType := digestOf(opened.GetFile().GetChecksums(), digest.Algorithm(algorithm)), opened.GetFile().GetMediaType()
 		// Through the API, a version can be given any name and any content.
 		if named != actual.String() || !isManifestType(mediaType) {
-			return web.Refuse(http.StatusNotFound, "%s of %s is not a manifest", q.reference, q.image)
+			return web.Refuse(http.StatusNotFound, "%s of %s is not a manifest", q.reference, q.Package)
 		}
 		header["Content-Type"] = []string{mediaType}
 		header[digestHeader] = []string{actual.String()}
@@ -76,20 +69,17 @@ func (q *request) serveStoredManifest(ctx context.Context, reference string) err
 var subjectTag = regexp.MustCompile(`^sha256-([0-9a-f]{64})(\.[\w.-]+)?$`)
 
 func (q *request) putManifest(ctx context.Context) error {
-	if err := web.Authorize(ctx, q.Backend, q.repository, v1.Role_ROLE_PUBLISHER); err != nil {
-		return err
-	}
 	declared, tags, err := q.pushTarget()
 	if err != nil {
 		return err
 	}
-	memory := q.budget.Share()
+	memory := q.Budget.Share()
 	defer memory.Release()
-	body, err := web.ReadBody(q.r, web.Limit{Setting: "max_manifest_size", Bytes: q.Limits.Manifest}, "the manifest", memory)
+	body, err := web.ReadBody(q.R, web.Limit{Setting: "max_manifest_size", Bytes: q.Limits.Manifest}, "the manifest", memory)
 	if err != nil {
 		return err
 	}
-	parsed, err := parseManifest(body, q.r.Header.Get("Content-Type"), q.Limits)
+	parsed, err := parseManifest(body, q.R.Header.Get("Content-Type"), q.Limits)
 	if err != nil {
 		return err
 	}
@@ -102,7 +92,7 @@ func (q *request) putManifest(ctx context.Context) error {
 	if err := q.addBlobs(ctx, publication, parsed.blobs); err != nil {
 		return err
 	}
-	if publication.Condition = transfer.Condition(q.r); publication.Condition != nil && !isDigest(q.reference) {
+	if publication.Condition = transfer.Condition(q.R); publication.Condition != nil && !isDigest(q.reference) {
 		publication.Condition.Tag = q.reference
 	}
 	commit := &v1.UploadCommit{Expected: expecting(declared), Publication: publication}
@@ -110,32 +100,32 @@ func (q *request) putManifest(ctx context.Context) error {
 		return q.explainMissingChild(err, parsed)
 	}
 
-	header := q.w.Header()
+	header := q.W.Header()
 	header.Set("Location", q.location("manifests/"+declared.String()))
 	header.Set(digestHeader, declared.String())
 	if parsed.subject != "" {
 		header.Set("Oci-Subject", parsed.subject.String())
 	}
-	for _, tag := range q.r.URL.Query()["tag"] {
+	for _, tag := range q.R.URL.Query()["tag"] {
 		header.Add("Oci-Tag", tag)
 	}
-	return q.status(http.StatusCreated)
+	return q.Status(http.StatusCreated)
 }
 
 // explainMissingChild is for a pusher that skipped a manifest of its index, having
 // found it in another member of a virtual repository.
 func (q *request) explainMissingChild(err error, parsed *parsedManifest) error {
 	const missing = v1.ErrorReason_ERROR_REASON_MISSING_REFERENCE
-	if !client.HasReason(err, missing) || len(parsed.children) == 0 || strings.HasPrefix(q.r.URL.Path, Prefix+q.repository+"/") {
+	if !client.HasReason(err, missing) || len(parsed.children) == 0 || q.Repository == q.Asked {
 		return err
 	}
-	return web.Invalid(missing, "%s; if another member has it, push the index to %s/%s itself", client.Message(err), q.repository, q.image)
+	return web.Invalid(missing, "%s; if another member has it, push the index to %s/%s itself", client.Message(err), q.Repository, q.Package)
 }
 
 // pushTarget returns an empty digest for a push by tag.
 func (q *request) pushTarget() (declared digest.Digest, tags []string, err error) {
 	// URL.Query would drop a tag that it cannot read, and the push would look whole.
-	parameters, err := url.ParseQuery(q.r.URL.RawQuery)
+	parameters, err := url.ParseQuery(q.R.URL.RawQuery)
 	if err != nil {
 		return "", nil, web.Refuse(http.StatusBadRequest, "the query is malformed: %s", err)
 	}
@@ -161,7 +151,7 @@ func (q *request) publicationOf(parsed *parsedManifest, canonical, declared dige
 		return nil, err
 	}
 	publication := &v1.Publication{
-		Package: q.image, Tags: tags,
+		Package: q.Package, Tags: tags,
 		Version: &v1.VersionSpec{
 			Name: canonical.String(), Metadata: facts,
 			Description: web.Summary(parsed.description, maxSummaryBytes),
@@ -204,7 +194,7 @@ func (q *request) needs(ctx context.Context, blob descriptor) (bool, error) {
 	if !blob.livesElsewhere() {
 		return true, nil
 	}
-	_, err := q.findBlob(ctx, digest.Digest(blob.Digest))
+	_, err := q.Stat(ctx, q.blobSelector(digest.Digest(blob.Digest)))
 	if web.IsNotFound(err) {
 		return false, nil
 	}
@@ -227,20 +217,20 @@ func (q *request) deleteManifest(ctx context.Context) error {
 			return err
 		}
 	}
-	revision, err := transfer.CheckFile(ctx, q.r, q.Backend, q.repository, q.manifestSelector(q.reference))
+	revision, err := transfer.CheckFile(ctx, q.R, q.Backend, q.Repository, q.manifestSelector(q.reference))
 	switch {
 	case err != nil:
 	case isDigest(q.reference):
 		_, err = q.Backend.Catalog.DeleteVersions(ctx, &v1.DeleteVersionsRequest{
-			Repository: q.repository, Package: q.image, Versions: []string{q.reference}, ExpectedRevision: revision,
+			Repository: q.Repository, Package: q.Package, Versions: []string{q.reference}, ExpectedRevision: revision,
 		})
 	default:
 		_, err = q.Backend.Catalog.DeleteTag(ctx, &v1.DeleteTagRequest{
-			Repository: q.repository, Package: q.image, Tag: q.reference, ExpectedRevision: revision,
+			Repository: q.Repository, Package: q.Package, Tag: q.reference, ExpectedRevision: revision,
 		})
 	}
 	if err != nil {
 		return err
 	}
-	return q.status(http.StatusAccepted)
+	return q.Status(http.StatusAccepted)
 }

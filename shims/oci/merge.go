@@ -7,118 +7,91 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-// mergedList is a list that every source adds to.
-type mergedList[T any] struct {
-	hosted func(context.Context, *request) ([]T, error)
-	remote func(context.Context, *mirror) ([]T, error)
-	// reference is the tag or digest by which an entry is pulled.
-	reference func(T) string
-}
-
-// collect returns the entries in the order of their references.
-func (l mergedList[T]) collect(ctx context.Context, q *request) ([]T, error) {
-	ctx, plan, err := q.resolve(ctx)
-	if err != nil {
-		return nil, err
-	}
+// mergeLists returns the entries of all sources that are not blocked, in the order of the tags
+// or digests by which they are pulled.
+func mergeLists[T any](ctx context.Context, q *request, plan kit.Plan, reference func(T) string, list func(*request) ([]T, error)) ([]T, error) {
 	var merged []T
-	err = plan.Each(func(source *v1.Source) (err error) {
-		var listed []T
-		if upstream.IsRemote(source) {
-			listed, err = l.served(ctx, q.mirror(plan, source))
-		} else {
-			listed, err = l.hosted(ctx, q.in(source.GetRepository()))
-		}
-		if web.IsBlocked(err) && len(merged) > 0 {
-			return nil // It takes nothing from the members before it.
+	_, err := plan.Each(func(source *kit.Request) error {
+		member := q.in(source)
+		listed, err := list(member)
+		if err == nil && member.IsRemote() {
+			references := make([]string, len(listed))
+			for i, entry := range listed {
+				references[i] = reference(entry)
+			}
+			var blocked kit.Refusals
+			blocked, err = member.Blocked(ctx, references...)
+			listed = slices.DeleteFunc(listed, func(entry T) bool { return blocked[reference(entry)].Err != nil })
 		}
 		if err == nil {
 			merged = append(merged, listed...)
 		}
 		return err
 	})
-	slices.SortStableFunc(merged, func(a, b T) int { return strings.Compare(l.reference(a), l.reference(b)) })
-	return slices.CompactFunc(merged, func(a, b T) bool { return l.reference(a) == l.reference(b) }), err
+	slices.SortStableFunc(merged, func(a, b T) int { return strings.Compare(reference(a), reference(b)) })
+	return slices.CompactFunc(merged, func(a, b T) bool { return reference(a) == reference(b) }), err
 }
 
-// served is an upstream's list without what is blocked.
-func (l mergedList[T]) served(ctx context.Context, m *mirror) ([]T, error) {
-	listed, err := l.remote(ctx, m)
-	if err != nil {
-		return nil, err
-	}
-	references := make([]string, len(listed))
-	for i, entry := range listed {
-		references[i] = l.reference(entry)
-	}
-	blocked, err := m.plan.Blocked(ctx, m.source, m.image, references)
-	return slices.DeleteFunc(listed, func(entry T) bool { return blocked[l.reference(entry)] != nil }), err
-}
-
-func (q *request) mergedTagsPage(ctx context.Context) ([]string, error) {
-	memory := q.budget.Share()
-	defer memory.Release()
-	tags, err := mergedList[string]{
-		hosted:    func(ctx context.Context, member *request) ([]string, error) { return member.allStoredTags(ctx, memory) },
-		remote:    func(ctx context.Context, member *mirror) ([]string, error) { return member.listTags(ctx, memory) },
-		reference: func(tag string) string { return tag },
-	}.collect(ctx, q)
-	if err != nil {
-		return nil, err
-	}
-	return q.page(func(after string, _ int32) iter.Seq2[string, error] {
-		return func(yield func(string, error) bool) {
-			for _, tag := range tags {
-				if tag > after && !yield(tag, nil) {
-					return
-				}
+func (q *request) mergedTags(ctx context.Context, plan kit.Plan, after string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		memory := q.Budget.Share()
+		defer memory.Release()
+		tags, err := mergeLists(ctx, q, plan, func(tag string) string { return tag }, func(member *request) ([]string, error) {
+			if member.IsRemote() {
+				return member.listTags(ctx, memory)
+			}
+			return member.allStoredTags(ctx, memory)
+		})
+		if err != nil {
+			yield("", err)
+			return
+		}
+		for _, tag := range tags {
+			if tag > after && !yield(tag, nil) {
+				return
 			}
 		}
-	})
+	}
 }
 
 func (q *request) allStoredTags(ctx context.Context, memory *web.Share) (tags []string, _ error) {
 	for tag, err := range q.storedTags(ctx, "", backendPage) {
 		if err == nil {
-			err = memory.Grow(len(tag.GetName()))
+			err = memory.Grow(len(tag))
 		}
 		if err != nil {
 			return nil, err
 		}
-		tags = append(tags, tag.GetName())
+		tags = append(tags, tag)
 	}
 	return tags, nil
 }
 
-// mergedReferrersPage returns up to n referrers, and the last of them if more follow.
-func (q *request) mergedReferrersPage(ctx context.Context, subject digest.Digest, artifactType string, after digest.Digest, n int) (body []byte, last string, err error) {
-	memory := q.budget.Share()
+// mergedReferrersPage returns referrers after the cursor, and the last of them if more follow.
+func (q *request) mergedReferrersPage(ctx context.Context, plan kit.Plan, wanted referrersQuery) (body []byte, last string, err error) {
+	memory := q.Budget.Share()
 	defer memory.Release()
-	all, err := mergedList[referrer]{
-		hosted: func(ctx context.Context, member *request) ([]referrer, error) {
-			return member.allStoredReferrers(ctx, subject, memory)
-		},
-		remote: func(ctx context.Context, member *mirror) ([]referrer, error) {
-			return member.listReferrers(ctx, subject, memory)
-		},
-		reference: func(one referrer) string { return one.Digest.String() },
-	}.collect(ctx, q)
+	digestOf := func(one referrer) string { return one.Digest.String() }
+	all, err := mergeLists(ctx, q, plan, digestOf, func(member *request) ([]referrer, error) {
+		if member.IsRemote() {
+			return member.listReferrers(ctx, wanted.subject, memory)
+		}
+		return member.allStoredReferrers(ctx, wanted.subject, memory)
+	})
 	if err != nil && !web.IsNotFound(err) {
 		return nil, "", err
 	}
-	all = slices.DeleteFunc(all, func(one referrer) bool {
-		return one.Digest <= after || artifactType != "" && artifactType != one.ArtifactType
-	})
-	for n = min(n, len(all)); ; n /= 2 {
-		body, err = encodeVerbatim(referrersIndex{SchemaVersion: 2, MediaType: ocispec.MediaTypeImageIndex, Manifests: append([]referrer{}, all[:n]...)})
+	all = slices.DeleteFunc(all, func(one referrer) bool { return digestOf(one) <= wanted.cursor || !wanted.matches(one) })
+	n := min(wanted.count, len(all))
+	for ; ; n /= 2 {
+		body, err = encodeReferrers(all[:n])
 		if int64(len(body)) <= q.Limits.Manifest || n <= 1 {
 			break
 		}
@@ -131,7 +104,7 @@ func (q *request) mergedReferrersPage(ctx context.Context, subject digest.Digest
 
 // allStoredReferrers reports none as an absence, so that an upstream's outage does not pass for an empty list.
 func (q *request) allStoredReferrers(ctx context.Context, subject digest.Digest, memory *web.Share) (found []referrer, _ error) {
-	list := &v1.ListVersionsRequest{Repository: q.repository, Package: q.image, RefersTo: subject.String(), Detailed: true, PageSize: backendPage}
+	list := &v1.ListVersionsRequest{Repository: q.Repository, Package: q.Package, RefersTo: subject.String(), Detailed: true, PageSize: backendPage}
 	for version, err := range client.All(ctx, q.Backend.Catalog.ListVersions, list, (*v1.ListVersionsResponse).GetVersions) {
 		if err == nil {
 			err = memory.Grow(len(version.GetMetadata()))
@@ -144,7 +117,7 @@ func (q *request) allStoredReferrers(ctx context.Context, subject digest.Digest,
 		}
 	}
 	if len(found) == 0 {
-		return nil, web.NotFound("%s has no referrers in %s", subject, q.repository)
+		return nil, web.NotFound("%s has no referrers in %s", subject, q.Repository)
 	}
 	return found, nil
 }

@@ -12,14 +12,27 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/shims/internal/upstream"
+	"github.com/stowage-registry/stowage/shims/internal/kit"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-type referrersIndex struct {
-	SchemaVersion int        `json:"schemaVersion"`
-	MediaType     string     `json:"mediaType"`
-	Manifests     []referrer `json:"manifests"`
+func encodeReferrers(referrers []referrer) ([]byte, error) {
+	return encodeVerbatim(struct {
+		SchemaVersion int        `json:"schemaVersion"`
+		MediaType     string     `json:"mediaType"`
+		Manifests     []referrer `json:"manifests"`
+	}{2, ocispec.MediaTypeImageIndex, append([]referrer{}, referrers...)})
+}
+
+// referrersQuery asks for one page.
+type referrersQuery struct {
+	subject              digest.Digest
+	artifactType, cursor string
+	count                int
+}
+
+func (w referrersQuery) matches(one referrer) bool {
+	return w.artifactType == "" || w.artifactType == one.ArtifactType
 }
 
 type referrer struct {
@@ -38,20 +51,21 @@ func (q *request) referrers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	parameters := q.r.URL.Query()
+	parameters := q.R.URL.Query()
 	// Clients leave the plus of a media type unescaped, and none has a space.
-	artifactType := strings.ReplaceAll(parameters.Get("artifactType"), " ", "+")
-
-	list := &v1.ListVersionsRequest{
-		Repository: q.repository, Package: q.image, RefersTo: subject.String(), Detailed: true,
-		PageSize: int32(cmp.Or(n, backendPage)), PageToken: web.Summary(parameters.Get("next"), maxSummaryBytes),
-	}
-	cursor := "next"
-	body, next, err := q.referrersPage(ctx, list, artifactType)
-	if upstream.IsNotHosted(err) {
-		cursor = "last"
-		body, next, err = q.mergedReferrersPage(ctx, subject, artifactType, digest.Digest(parameters.Get(cursor)), int(list.GetPageSize()))
-	}
+	wanted := referrersQuery{subject: subject, artifactType: strings.ReplaceAll(parameters.Get("artifactType"), " ", "+"), count: cmp.Or(n, backendPage)}
+	var body []byte
+	var cursor, next string
+	err = q.Read(ctx, func(ctx context.Context, plan kit.Plan) (err error) {
+		if source := plan.OnlyHosted(); source != nil {
+			cursor, wanted.cursor = "next", web.Summary(parameters.Get("next"), maxSummaryBytes)
+			body, next, err = q.in(source).storedReferrersPage(ctx, wanted)
+		} else {
+			cursor, wanted.cursor = "last", parameters.Get("last")
+			body, next, err = q.mergedReferrersPage(ctx, plan, wanted)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -59,32 +73,36 @@ func (q *request) referrers(ctx context.Context) error {
 		parameters.Set(cursor, next)
 		q.linkNext(parameters)
 	}
-	if artifactType != "" {
-		q.w.Header().Set("Oci-Filters-Applied", "artifactType")
+	if wanted.artifactType != "" {
+		q.W.Header().Set("Oci-Filters-Applied", "artifactType")
 	}
-	web.Write(q.w, http.StatusOK, ocispec.MediaTypeImageIndex, body)
+	web.Write(q.W, http.StatusOK, ocispec.MediaTypeImageIndex, body)
 	return nil
 }
 
-// referrersPage returns an index that is empty only if nothing more matches.
-func (q *request) referrersPage(ctx context.Context, list *v1.ListVersionsRequest, artifactType string) (body []byte, next string, err error) {
+// storedReferrersPage returns an index that is empty only if nothing more matches.
+func (q *request) storedReferrersPage(ctx context.Context, wanted referrersQuery) (body []byte, next string, err error) {
+	list := &v1.ListVersionsRequest{
+		Repository: q.Repository, Package: q.Package, RefersTo: wanted.subject.String(), Detailed: true,
+		PageSize: int32(wanted.count), PageToken: wanted.cursor,
+	}
 	for {
 		page, err := q.Backend.Catalog.ListVersions(ctx, list)
 		if err != nil && !web.IsNotFound(err) {
 			return nil, "", err
 		}
-		index := referrersIndex{SchemaVersion: 2, MediaType: ocispec.MediaTypeImageIndex, Manifests: []referrer{}}
+		var found []referrer
 		for _, version := range page.GetVersions() {
-			if described, ok := describe(version); ok && (artifactType == "" || artifactType == described.ArtifactType) {
-				index.Manifests = append(index.Manifests, described)
+			if described, ok := describe(version); ok && wanted.matches(described) {
+				found = append(found, described)
 			}
 		}
-		body, err := encodeVerbatim(index)
+		body, err := encodeReferrers(found)
 		switch {
 		// Clients read no more of this index than of any other.
-		case int64(len(body)) > q.Limits.Manifest && len(index.Manifests) > 1:
+		case int64(len(body)) > q.Limits.Manifest && len(found) > 1:
 			list.PageSize = int32(len(page.GetVersions()) / 2)
-		case len(index.Manifests) == 0 && page.GetNextPageToken() != "":
+		case len(found) == 0 && page.GetNextPageToken() != "":
 			list.PageToken = page.GetNextPageToken()
 		default:
 			return body, page.GetNextPageToken(), err

@@ -213,8 +213,8 @@ func TestRemoteOverTime(t *testing.T) {
 		}
 	}
 	timedCases{
-		"an upstream that fails":     outage(func(s site) { s.upstream.fail(http.StatusInternalServerError) }),
-		"an upstream that throttles": outage(func(s site) { s.upstream.fail(http.StatusTooManyRequests) }),
+		"an upstream that fails":     outage(func(s site) { s.upstream.Fail(http.StatusInternalServerError) }),
+		"an upstream that throttles": outage(func(s site) { s.upstream.Fail(http.StatusTooManyRequests) }),
 		"an upstream that is offline": outage(func(s site) {
 			s.cache.update(&v1.UpdateRepositoryRequest{Remote: &v1.RemoteSettings{UpstreamUrl: s.upstream.URL, Offline: true}})
 		}),

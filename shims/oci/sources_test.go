@@ -185,15 +185,6 @@ func (o origin) wantAsked(text string, times int) {
 	testenv.Equal(o.t, "requests for "+text, len(o.Requests(text)), times)
 }
 
-// fail answers every path that has been asked for, and every one that is not set, with a status.
-func (o origin) fail(status int) {
-	handler := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }
-	o.Handle("*", handler)
-	for _, request := range o.Requests("") {
-		o.Handle(request.URL.Path, handler)
-	}
-}
-
 // pulls gets a manifest by a reference, and its blobs.
 func (i image) pulls(reference string, want offered) {
 	i.t.Helper()

@@ -26,13 +26,13 @@ func (q *request) challenge() string {
 	if q.endpoint == endpointToken {
 		return `Basic realm="Stowage"`
 	}
-	challenge := fmt.Sprintf(`Bearer realm=%q,service="stowage"`, web.Origin(q.r, q.ExternalURL)+Prefix+"token")
+	challenge := fmt.Sprintf(`Bearer realm=%q,service="stowage"`, web.Origin(q.R, q.ExternalURL)+Prefix+"token")
 	switch {
 	case q.endpoint == endpointCatalog:
 		return challenge + `,scope="registry:catalog:*"`
-	case q.repository == "":
+	case q.Repository == "":
 		return challenge
-	case web.IsRead(q.r):
+	case web.IsRead(q.R):
 		return challenge + `,scope="repository:` + q.askedName + `:pull"`
 	default:
 		return challenge + `,scope="repository:` + q.askedName + `:pull,push"`
@@ -42,12 +42,12 @@ func (q *request) challenge() string {
 // ping challenges a request with no credentials even if all is public, because
 // that is how Docker learns to log in.
 func (q *request) ping(ctx context.Context) error {
-	if token, _ := web.Token(q.r); token != anonymousToken {
+	if token, _ := web.Token(q.R); token != anonymousToken {
 		if _, err := q.Backend.Auth.WhoAmI(ctx, &v1.WhoAmIRequest{}); err != nil {
 			return err
 		}
 	}
-	web.Write(q.w, http.StatusOK, web.JSON, []byte("{}"))
+	web.Write(q.W, http.StatusOK, web.JSON, []byte("{}"))
 	return nil
 }
 
@@ -65,8 +65,8 @@ func (q *request) token(ctx context.Context) error {
 		}
 	}
 	token = cmp.Or(token, anonymousToken)
-	q.w.Header().Set("Cache-Control", "no-store")
-	return web.WriteJSON(q.w, http.StatusOK, struct {
+	q.W.Header().Set("Cache-Control", "no-store")
+	return web.WriteJSON(q.W, http.StatusOK, struct {
 		Token       string `json:"token"`
 		AccessToken string `json:"access_token"`
 		ExpiresIn   int    `json:"expires_in"`
@@ -75,12 +75,12 @@ func (q *request) token(ctx context.Context) error {
 
 // offeredToken also reads the OAuth 2 form that containerd posts.
 func (q *request) offeredToken() (string, error) {
-	if q.r.Method == http.MethodPost {
-		q.r.Body = http.MaxBytesReader(q.w, q.r.Body, maxFormBytes)
-		if err := q.r.ParseForm(); err != nil {
+	if q.R.Method == http.MethodPost {
+		q.R.Body = http.MaxBytesReader(q.W, q.R.Body, maxFormBytes)
+		if err := q.R.ParseForm(); err != nil {
 			return "", web.Refuse(http.StatusBadRequest, "the token request is not a form of at most %d bytes: %.100s", maxFormBytes, err)
 		}
-		token := strings.TrimSpace(cmp.Or(q.r.PostFormValue("password"), q.r.PostFormValue("refresh_token")))
+		token := strings.TrimSpace(cmp.Or(q.R.PostFormValue("password"), q.R.PostFormValue("refresh_token")))
 		if strings.ContainsFunc(token, unicode.IsControl) {
 			return "", web.Refuse(http.StatusUnauthorized, "the token is not valid")
 		}
@@ -89,8 +89,8 @@ func (q *request) offeredToken() (string, error) {
 		}
 	}
 	// Some clients say that they have no credentials by sending empty ones.
-	if user, password, ok := q.r.BasicAuth(); ok && user+password == "" {
+	if user, password, ok := q.R.BasicAuth(); ok && user+password == "" {
 		return "", nil
 	}
-	return web.Token(q.r)
+	return web.Token(q.R)
 }

@@ -19,10 +19,7 @@ import (
 
 // startUpload mounts a blob, takes a whole one, or opens a session.
 func (q *request) startUpload(ctx context.Context) error {
-	if err := web.Authorize(ctx, q.Backend, q.repository, v1.Role_ROLE_PUBLISHER); err != nil {
-		return err
-	}
-	parameters := q.r.URL.Query()
+	parameters := q.R.URL.Query()
 	algorithm := digest.Algorithm(cmp.Or(parameters.Get("digest-algorithm"), digest.SHA256.String()))
 	// "from" is ignored: the backend looks wherever the caller may read.
 	if mounted, err := parseDigest(parameters.Get("mount")); err == nil {
@@ -45,18 +42,18 @@ func (q *request) startUpload(ctx context.Context) error {
 		return err
 	}
 	q.describeSession(begun.GetUpload().GetId(), 0)
-	return q.status(http.StatusAccepted)
+	return q.Status(http.StatusAccepted)
 }
 
 func (q *request) uploadHeader(algorithm digest.Algorithm, size int64) *v1.BeginUploadRequest {
 	return &v1.BeginUploadRequest{
-		Repository: q.repository, Source: v1.AdmissionSource_ADMISSION_SOURCE_OCI_UPLOAD, Checksums: extraChecksums(algorithm), SizeHint: max(size, 0),
+		Repository: q.Repository, Source: v1.AdmissionSource_ADMISSION_SOURCE_OCI_UPLOAD, Checksums: extraChecksums(algorithm), SizeHint: max(size, 0),
 	}
 }
 
 // leaseCommit verifies an upload and leases it to the image.
 func (q *request) leaseCommit(d digest.Digest) *v1.UploadCommit {
-	return &v1.UploadCommit{Expected: expecting(d), Publication: &v1.Publication{Package: q.image, Files: []*v1.FileSpec{{}}}}
+	return &v1.UploadCommit{Expected: expecting(d), Publication: &v1.Publication{Package: q.Package, Files: []*v1.FileSpec{{}}}}
 }
 
 func (q *request) putWhole(ctx context.Context, text string) error {
@@ -68,7 +65,7 @@ func (q *request) putWhole(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := q.Backend.Put(ctx, q.uploadHeader(declared.Algorithm(), q.r.ContentLength), body, q.leaseCommit(declared)); err != nil {
+	if _, err := q.Backend.Put(ctx, q.uploadHeader(declared.Algorithm(), q.R.ContentLength), body, q.leaseCommit(declared)); err != nil {
 		return err
 	}
 	return q.created(declared)
@@ -80,21 +77,21 @@ func (q *request) appendChunk(ctx context.Context) error {
 		return err
 	}
 	q.describeSession(upload.GetId(), upload.GetOffset())
-	return q.status(http.StatusAccepted)
+	return q.Status(http.StatusAccepted)
 }
 
 func (q *request) finishUpload(ctx context.Context) error {
-	declared, err := parseDigest(q.r.URL.Query().Get("digest"))
+	declared, err := parseDigest(q.R.URL.Query().Get("digest"))
 	if err != nil {
 		return err
 	}
-	hasBody := q.r.ContentLength != 0
+	hasBody := q.R.ContentLength != 0
 	if hasBody {
 		_, err = q.write(ctx, q.leaseCommit(declared))
 	}
 	// A session that takes no more bytes got them from an earlier try of this PUT.
 	if !hasBody || client.HasReason(err, v1.ErrorReason_ERROR_REASON_UPLOAD_STATE) {
-		_, err = q.Backend.Uploads.CommitUpload(ctx, &v1.CommitUploadRequest{Repository: q.repository, UploadId: q.reference, Commit: q.leaseCommit(declared)})
+		_, err = q.Backend.Uploads.CommitUpload(ctx, &v1.CommitUploadRequest{Repository: q.Repository, UploadId: q.reference, Commit: q.leaseCommit(declared)})
 	}
 	if err != nil {
 		return err
@@ -105,26 +102,26 @@ func (q *request) finishUpload(ctx context.Context) error {
 // blobBody refuses a declared length past the limit before it reads a byte. The
 // backend holds the whole session to the same limit.
 func (q *request) blobBody() (io.Reader, error) {
-	return web.LimitedBody(q.r, web.Limit{Setting: "max_blob_size", Bytes: q.Limits.Blob}, "the upload")
+	return web.LimitedBody(q.R, web.Limit{Setting: "max_blob_size", Bytes: q.Limits.Blob}, "the upload")
 }
 
 func (q *request) write(ctx context.Context, commit *v1.UploadCommit) (*v1.Upload, error) {
-	if q.r.Header.Get("Expect") != "" {
-		if err := web.Authorize(ctx, q.Backend, q.repository, v1.Role_ROLE_PUBLISHER); err != nil {
+	if q.R.Header.Get("Expect") != "" {
+		if err := q.Authorize(ctx, v1.Role_ROLE_PUBLISHER); err != nil {
 			return nil, err
 		}
 	}
 	header := &v1.WriteUploadHeader{
-		Repository: q.repository, UploadId: q.reference,
-		Source: v1.AdmissionSource_ADMISSION_SOURCE_OCI_RESUME, SizeHint: max(q.r.ContentLength, 0),
+		Repository: q.Repository, UploadId: q.reference,
+		Source: v1.AdmissionSource_ADMISSION_SOURCE_OCI_RESUME, SizeHint: max(q.R.ContentLength, 0),
 	}
 	body, err := q.blobBody()
 	if err != nil {
 		return nil, err
 	}
-	if text := q.r.Header.Get("Content-Range"); text != "" {
+	if text := q.R.Header.Get("Content-Range"); text != "" {
 		offset, length, ok := parseContentRange(text)
-		if !ok || (q.r.ContentLength >= 0 && q.r.ContentLength != length) {
+		if !ok || (q.R.ContentLength >= 0 && q.R.ContentLength != length) {
 			return nil, q.wrongRange(ctx, text)
 		}
 		header.Offset, body = &offset, &exactBody{source: body, left: length}
@@ -174,11 +171,11 @@ func (q *request) uploadStatus(ctx context.Context) error {
 	if err := q.describeCurrentSession(ctx); err != nil {
 		return err
 	}
-	return q.status(http.StatusNoContent)
+	return q.Status(http.StatusNoContent)
 }
 
 func (q *request) describeCurrentSession(ctx context.Context) error {
-	found, err := q.Backend.Uploads.GetUpload(ctx, &v1.GetUploadRequest{Repository: q.repository, UploadId: q.reference})
+	found, err := q.Backend.Uploads.GetUpload(ctx, &v1.GetUploadRequest{Repository: q.Repository, UploadId: q.reference})
 	if err != nil {
 		return err
 	}
@@ -190,22 +187,22 @@ func (q *request) describeCurrentSession(ctx context.Context) error {
 }
 
 func (q *request) cancelUpload(ctx context.Context) error {
-	if _, err := q.Backend.Uploads.AbortUpload(ctx, &v1.AbortUploadRequest{Repository: q.repository, UploadId: q.reference}); err != nil {
+	if _, err := q.Backend.Uploads.AbortUpload(ctx, &v1.AbortUploadRequest{Repository: q.Repository, UploadId: q.reference}); err != nil {
 		return err
 	}
-	return q.status(http.StatusNoContent)
+	return q.Status(http.StatusNoContent)
 }
 
 // describeSession gives an empty session the range 0-0, as clients expect.
 func (q *request) describeSession(id string, size int64) {
-	header := q.w.Header()
+	header := q.W.Header()
 	header.Set("Location", q.location("blobs/uploads/"+id))
 	header.Set("Docker-Upload-Uuid", id)
 	header.Set("Range", fmt.Sprintf("0-%d", max(size-1, 0)))
 }
 
 func (q *request) created(d digest.Digest) error {
-	q.w.Header().Set("Location", q.location("blobs/"+d.String()))
-	q.w.Header().Set(digestHeader, d.String())
-	return q.status(http.StatusCreated)
+	q.W.Header().Set("Location", q.location("blobs/"+d.String()))
+	q.W.Header().Set(digestHeader, d.String())
+	return q.Status(http.StatusCreated)
 }

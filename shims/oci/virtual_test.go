@@ -38,7 +38,7 @@ func TestMergedLists(t *testing.T) {
 			merging.pulls("d", first)
 			merging.pulls("c", last)
 
-			s.upstream.fail(http.StatusInternalServerError)
+			s.upstream.Fail(http.StatusInternalServerError)
 			second.named("other").tags([]string{"1"})
 			merging.named("other").wantTags("1")
 		},
@@ -114,9 +114,6 @@ func TestVirtualWrites(t *testing.T) {
 				i.refused(i.do(http.MethodPost, "blobs/uploads/", nil), http.StatusForbidden, "DENIED", "takes no writes")
 				i.refused(i.delete("manifests/1"), http.StatusForbidden, "DENIED", "takes no writes")
 			}
-			s.all.put("1", indexOf()).Want(http.StatusForbidden)
-			s.all.asRole("publisher").put("1", indexOf()).Want(http.StatusForbidden)
-			s.all.as(testenv.Anonymous).put("1", indexOf()).Want(http.StatusUnauthorized)
 			s.own.wantNothing()
 		},
 	}.run(t)

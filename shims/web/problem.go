@@ -32,6 +32,8 @@ type Problem struct {
 	Reason     v1.ErrorReason
 	Message    string
 	RetryAfter time.Duration
+	// Code is for a protocol that has error codes of its own. It may be empty.
+	Code string
 	// RequestID is set by Explain.
 	RequestID string
 }
@@ -46,12 +48,6 @@ func Refuse(status int, format string, args ...any) *Problem {
 // Invalid is Refuse for bad input of a kind that the backend also reports.
 func Invalid(reason v1.ErrorReason, format string, args ...any) *Problem {
 	return &Problem{Status: statuses[reason], Reason: reason, Message: fmt.Sprintf(format, args...)}
-}
-
-// NotAllowed refuses a method, and tells which ones the route takes.
-func NotAllowed(w http.ResponseWriter, r *http.Request, allowed string) *Problem {
-	w.Header().Set("Allow", allowed)
-	return Refuse(http.StatusMethodNotAllowed, "%s is not supported here; use %s", r.Method, allowed)
 }
 
 // Limit is a size limit with the name of its setting.
@@ -127,7 +123,10 @@ func Explain(ctx context.Context, log *slog.Logger, err error) Problem {
 	case isOwn:
 		problem, level = *own, slog.LevelDebug
 	case statuses[info.GetReason()] != 0:
-		return Problem{statuses[info.GetReason()], info.GetReason(), client.Message(err), info.GetRetryDelay().AsDuration(), id}
+		return Problem{
+			Status: statuses[info.GetReason()], Reason: info.GetReason(), Message: client.Message(err),
+			RetryAfter: info.GetRetryDelay().AsDuration(), RequestID: id,
+		}
 	case ctx.Err() != nil:
 		problem, level = Problem{Status: statusClientGone, Message: "the request was cancelled"}, slog.LevelDebug
 	case isCall && !failure.IsRemote() || connect.CodeOf(err) == connect.CodeUnavailable:

@@ -3,13 +3,11 @@ package web
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/wire"
 )
@@ -25,19 +23,6 @@ func Token(r *http.Request) (string, error) {
 		return "", Refuse(http.StatusUnauthorized, "send the token as Bearer, or as the Basic password")
 	}
 	return token, nil
-}
-
-// AsCaller returns a context whose backend calls carry the request's credential.
-func AsCaller(r *http.Request, format v1.Format) (context.Context, error) {
-	token, err := Token(r)
-	return wire.WithCaller(r.Context(), wire.Caller{Token: token, Format: format}), err
-}
-
-// Authorize asks the backend for a role before a body is read, so that a refusal
-// comes ahead of "100 Continue" and costs no parsing.
-func Authorize(ctx context.Context, backend *client.Client, repository string, role v1.Role) error {
-	_, err := backend.Auth.CheckAccess(ctx, &v1.CheckAccessRequest{Repository: repository, Role: role})
-	return err
 }
 
 // Origin returns the scheme, host and any path prefix by which clients reach us.
@@ -82,13 +67,4 @@ func Summary(text string, maxBytes int) string {
 		text = strings.ToValidUTF8(text[:maxBytes], "")
 	}
 	return text
-}
-
-// AsShim returns a context in which remote repositories can be filled.
-func AsShim(ctx context.Context, shimKey string) context.Context {
-	caller := wire.CallerOf(ctx)
-	if caller.ShimKey = shimKey; shimKey == "" {
-		caller.Format = v1.Format_FORMAT_UNSPECIFIED // An admin needs no key.
-	}
-	return wire.WithCaller(ctx, caller)
 }

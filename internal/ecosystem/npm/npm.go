@@ -17,7 +17,7 @@ import (
 
 // Ecosystem is these rules.
 var Ecosystem = &ecosystem.Ecosystem{
-	Format: v1.Format_FORMAT_NPM, Separator: "@", CheckName: checkPattern, ParseRange: parseRange,
+	Format: v1.Format_FORMAT_NPM, Separator: "@", CheckName: checkPattern, ParseRange: parseRange, CanonicalVersion: Identity,
 	Split:     func(text string, _ bool) (ecosystem.Selector, error) { return ecosystem.SplitAt(text, "@ ") },
 	PURLTypes: []string{packageurl.TypeNPM},
 	FromPURL: func(purl packageurl.PackageURL) ecosystem.Selector {

@@ -1,11 +1,11 @@
-// Package kit holds what every protocol shim is built from. A shim keeps no
-// state and has no rights of its own: it turns a request into calls on the
-// backend, made with the caller's credential.
+// Package kit does once what every package format needs: answering a request, going through
+// hosted and remote sources, merging their indexes, and publishing and serving files. A shim
+// keeps no state and has no rights of its own: it turns a request into calls on the backend,
+// made with the caller's credential.
 package kit
 
 import (
 	"log/slog"
-	"net/http"
 
 	"github.com/stowage-registry/stowage/client"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
@@ -45,8 +45,8 @@ type Limits struct {
 type Format struct {
 	*ecosystem.Ecosystem
 	// Prefix is the path that its shim serves below, with both slashes.
-	Prefix string
-	New    func(Config) http.Handler
+	Prefix   string
+	Protocol func(Config) Protocol
 	// DefaultUpstream is the format's public registry, if it has one.
 	DefaultUpstream string
 	// Tools has the most usual client first.

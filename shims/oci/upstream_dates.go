@@ -23,64 +23,64 @@ const (
 )
 
 // bestDate is zero for a manifest that has none.
-func (m *mirror) bestDate(ctx context.Context, d digest.Digest, parsed *parsedManifest, file *v1.FetchedFile, memory *web.Share, depth int) (time.Time, error) {
+func (q *request) bestDate(ctx context.Context, d digest.Digest, parsed *parsedManifest, file *v1.FetchedFile, memory *web.Share, depth int) (time.Time, error) {
 	var annotations struct {
 		Created time.Time `json:"org.opencontainers.image.created"`
 	}
 	_ = json.Unmarshal(parsed.facts.Annotations, &annotations) // A malformed date is none.
-	if date := cmp.Or(m.plausible(file.GetModifyTime().AsTime()), m.plausible(annotations.Created)); !date.IsZero() {
+	if date := cmp.Or(q.plausible(file.GetModifyTime().AsTime()), q.plausible(annotations.Created)); !date.IsZero() {
 		return date, nil
 	}
-	date, err := m.contentDate(ctx, parsed, memory, depth)
+	date, err := q.contentDate(ctx, parsed, memory, depth)
 	if web.IsNotFound(err) || web.IsBlocked(err) {
 		err = nil
 	}
-	if err != nil || !date.IsZero() || m.source.GetMinAge() == nil {
+	if err != nil || !date.IsZero() || !q.HasMinAge() {
 		return date, err
 	}
-	return m.parentDate(ctx, d)
+	return q.parentDate(ctx, d)
 }
 
 // plausible drops a placeholder, and keeps a date in the future from holding an image back for good.
-func (m *mirror) plausible(date time.Time) time.Time {
+func (q *request) plausible(date time.Time) time.Time {
 	switch {
 	case date.UTC().Year() <= lastPlaceholderYear:
 		return time.Time{}
-	case date.After(m.now()):
-		return m.now()
+	case date.After(q.Now()):
+		return q.Now()
 	default:
 		return date
 	}
 }
 
 // contentDate is that of an image's config, or of an index's first manifest.
-func (m *mirror) contentDate(ctx context.Context, parsed *parsedManifest, memory *web.Share, depth int) (time.Time, error) {
+func (q *request) contentDate(ctx context.Context, parsed *parsedManifest, memory *web.Share, depth int) (time.Time, error) {
 	if len(parsed.children) > 0 && depth > 0 {
-		child, err := m.loadManifest(ctx, parsed.children[0].String(), memory, depth-1)
+		child, err := q.loadManifest(ctx, parsed.children[0].String(), memory, depth-1)
 		if err != nil {
 			return time.Time{}, err
 		}
 		return child.date, nil
 	}
 	config := parsed.config
-	if config == nil || !isImageConfig(config.MediaType) || config.Size > m.Limits.Manifest {
+	if config == nil || !isImageConfig(config.MediaType) || config.Size > q.Limits.Manifest {
 		return time.Time{}, nil
 	}
-	fetch := m.fetchBlob(digest.Digest(config.Digest))
-	fetch.Checks = &v1.BodyChecks{MaxSize: m.Limits.Manifest}
-	body, _, err := m.read(ctx, fetch, memory)
+	fetch := q.fetchBlob(digest.Digest(config.Digest))
+	fetch.Checks = &v1.BodyChecks{MaxSize: q.Limits.Manifest}
+	body, _, err := q.readUpstream(ctx, fetch, memory)
 	var image struct {
 		Created time.Time `json:"created"`
 	}
 	_ = json.Unmarshal(body, &image) // As above.
-	return m.plausible(image.Created), err
+	return q.plausible(image.Created), err
 }
 
 // parentDate is that of the oldest cached index that lists a manifest. Without it
 // an attestation, which has no date, would start to age only once its index had cleared.
-func (m *mirror) parentDate(ctx context.Context, child digest.Digest) (oldest time.Time, _ error) {
-	list := &v1.ListVersionsRequest{Repository: m.repository, Package: m.image, Detailed: true, PageSize: backendPage}
-	for version, err := range client.All(ctx, m.Backend.Catalog.ListVersions, list, (*v1.ListVersionsResponse).GetVersions) {
+func (q *request) parentDate(ctx context.Context, child digest.Digest) (oldest time.Time, _ error) {
+	list := &v1.ListVersionsRequest{Repository: q.Repository, Package: q.Package, Detailed: true, PageSize: backendPage}
+	for version, err := range client.All(ctx, q.Backend.Catalog.ListVersions, list, (*v1.ListVersionsResponse).GetVersions) {
 		if err != nil && !web.IsNotFound(err) {
 			return time.Time{}, err
 		}

@@ -1,6 +1,4 @@
-// Package rendered keeps the indexes that shims generate, such as packuments,
-// compressed and ready to send.
-package rendered
+package kit
 
 import (
 	"bufio"
@@ -20,15 +18,15 @@ import (
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-// Document is an immutable rendered text.
-type Document struct {
-	compressed *blocks
+// Rendered is an index that a shim has generated, compressed and ready to send. It never changes.
+type Rendered struct {
+	compressed *chunks
 	size       int64
 	etag       string
 }
 
-// Weight is the memory that the document holds.
-func (d *Document) Weight() int { return d.compressed.size }
+// Weight is the memory that it holds.
+func (d *Rendered) Weight() int { return d.compressed.size }
 
 // A compressor is about a megabyte, which is too much to allocate per document.
 var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
@@ -38,7 +36,7 @@ var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 type Builder struct {
 	*bufio.Writer
 	compressor *gzip.Writer
-	output     *blocks
+	output     *chunks
 	plain      *measure
 }
 
@@ -54,14 +52,14 @@ func (m *measure) Write(p []byte) (int, error) {
 
 // NewBuilder charges the compressed bytes to the share.
 func NewBuilder(memory *web.Share) *Builder {
-	b := &Builder{compressor: compressors.Get().(*gzip.Writer), output: &blocks{memory: memory}, plain: &measure{Hash: sha256.New()}}
+	b := &Builder{compressor: compressors.Get().(*gzip.Writer), output: &chunks{memory: memory}, plain: &measure{Hash: sha256.New()}}
 	b.compressor.Reset(b.output)
 	b.Writer = bufio.NewWriter(io.MultiWriter(b.plain, b.compressor))
 	return b
 }
 
 // Finish ends the text. The Builder cannot be used again.
-func (b *Builder) Finish() (*Document, error) {
+func (b *Builder) Finish() (*Rendered, error) {
 	if err := errors.Join(b.Flush(), b.compressor.Close()); err != nil {
 		return nil, err
 	}
@@ -69,12 +67,21 @@ func (b *Builder) Finish() (*Document, error) {
 	compressors.Put(b.compressor)
 	// Weak, because the compressed and the plain form share it.
 	etag := `W/"` + hex.EncodeToString(b.plain.Sum(nil)[:16]) + `"`
-	return &Document{compressed: b.output.trimmed(), size: b.plain.size, etag: etag}, nil
+	return &Rendered{compressed: b.output.trimmed(), size: b.plain.size, etag: etag}, nil
+}
+
+// Render is for a text that is in memory already.
+func (q *Request) Render(text []byte) (*Rendered, error) {
+	memory := q.Budget.Share()
+	defer memory.Release()
+	builder := NewBuilder(memory)
+	_, _ = builder.Write(text)
+	return builder.Finish()
 }
 
 // Serve answers a GET or HEAD, compressed if the client takes gzip.
-func (d *Document) Serve(w http.ResponseWriter, r *http.Request, contentType string) error {
-	header := w.Header()
+func (d *Rendered) Serve(q *Request, contentType string) error {
+	w, r, header := q.W, q.R, q.W.Header()
 	header["Etag"] = []string{d.etag}
 	header["Cache-Control"] = []string{cmp.Or(header.Get("Cache-Control"), "no-cache")}
 	header["Vary"] = append(header["Vary"], "Accept-Encoding")

@@ -1,4 +1,4 @@
-package npm
+package kit
 
 import (
 	"context"
@@ -8,11 +8,11 @@ import (
 
 func TestAValueTooLargeToKeepIsSharedWhileInUse(t *testing.T) {
 	t.Parallel()
-	cache, builds := newSharedCache[index](1), 0
-	get := func(state string) *index {
-		value, _ := cache.get(t.Context(), "p", state, func(context.Context) (*index, error) {
+	cache, builds := NewCache(1, func(*Rendered) int { return 100 }), 0
+	get := func(state string) *Rendered {
+		value, _ := cache.Get(t.Context(), "p", state, func(context.Context) (*Rendered, error) {
 			builds++
-			return newIndex(), nil
+			return &Rendered{}, nil
 		})
 		return value
 	}

@@ -1,0 +1,175 @@
+package kit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/stowage-registry/stowage/client"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
+	"github.com/stowage-registry/stowage/shims/web"
+)
+
+// ReadAttempts is how often a read starts anew when its package changes under it.
+const ReadAttempts = 5
+
+// ErrChanged makes Read start anew, because a source is no longer as it was first read.
+var ErrChanged = errors.New("the package changed while it was read")
+
+// Plan is who may serve one package to one caller.
+type Plan struct {
+	// Sources has the request as each hosted or remote repository would serve it, in order.
+	Sources []*Request
+	// WritesTo is set if the caller can publish the package through a virtual repository.
+	WritesTo *Request
+	request  *Request
+}
+
+// Read follows the plan of the request's package. A hosted repository's plan costs no call.
+func (q *Request) Read(ctx context.Context, follow func(context.Context, Plan) error) error {
+	for range ReadAttempts {
+		if err := q.readOnce(ctx, follow); !errors.Is(err, ErrChanged) {
+			return err
+		}
+	}
+	return web.Unavailable("the package keeps changing while it is read")
+}
+
+func (q *Request) readOnce(ctx context.Context, follow func(context.Context, Plan) error) error {
+	hosted, known := q.isHosted.GetIfPresent(q.Asked)
+	if !known {
+		found, err := q.Backend.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: q.Asked})
+		if err != nil {
+			return err
+		}
+		hosted = found.GetRepository().GetKind() == v1.RepositoryKind_REPOSITORY_KIND_HOSTED
+		q.isHosted.Set(q.Asked, hosted)
+	}
+	if !hosted {
+		plan, err := q.Resolve(ctx)
+		if err != nil {
+			return err
+		}
+		if only := plan.OnlyHosted(); only != nil && only.Repository == q.Asked {
+			q.isHosted.Set(q.Asked, true)
+		}
+		return follow(wire.WithVia(q.AsShim(ctx), q.Asked), plan)
+	}
+	err := follow(ctx, Plan{Sources: []*Request{q}, request: q})
+	if client.HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_HOSTED) {
+		q.isHosted.Set(q.Asked, false)
+		return ErrChanged
+	}
+	if _, isOwn := errors.AsType[*web.Problem](err); isOwn {
+		// The backend may not have seen this caller, who must not learn that the repository exists.
+		if refusal := q.Authorize(ctx, v1.Role_ROLE_READER); refusal != nil {
+			return refusal
+		}
+	}
+	return err
+}
+
+// Resolve asks the backend for the plan. What keeps any of the other names from a source keeps the package too.
+func (q *Request) Resolve(ctx context.Context, otherNames ...string) (Plan, error) {
+	caller := wire.CallerOf(ctx)
+	caller.ShimKey = q.ShimKey
+	resolved, err := q.Backend.Remotes.ResolveSources(wire.WithCaller(ctx, caller), &v1.ResolveSourcesRequest{
+		Repository: q.Asked, Package: q.Package, OtherNames: append(q.format.Names(q.Package)[1:], otherNames...),
+	})
+	plan := Plan{request: q}
+	for _, source := range resolved.GetSources() {
+		member := q.in(source.GetRepository())
+		member.source, member.now = source, resolved.GetNow().AsTime()
+		plan.Sources = append(plan.Sources, member)
+	}
+	if resolved.GetMayPublish() {
+		plan.WritesTo = q.in(resolved.GetPublishRepository())
+	}
+	return plan, err
+}
+
+func (q *Request) in(repository string) *Request {
+	moved := *q
+	moved.Repository, moved.source = repository, nil
+	return &moved
+}
+
+// AsShim returns a context in which remote repositories can be filled.
+func (q *Request) AsShim(ctx context.Context) context.Context {
+	caller := wire.CallerOf(ctx)
+	if caller.ShimKey = q.ShimKey; q.ShimKey == "" {
+		caller.Format = v1.Format_FORMAT_UNSPECIFIED // An admin needs no key.
+	}
+	return wire.WithCaller(ctx, caller)
+}
+
+// IsRemote reports whether a source has an upstream.
+func (q *Request) IsRemote() bool {
+	return q.source.GetKind() == v1.RepositoryKind_REPOSITORY_KIND_REMOTE
+}
+
+// Now is the backend's time, for a remote source.
+func (q *Request) Now() time.Time { return q.now }
+
+// IsOutage reports whether a source could not say if it has something.
+func IsOutage(err error) bool {
+	reason := web.ReasonOf(err)
+	return reason == v1.ErrorReason_ERROR_REASON_UNAVAILABLE || reason == v1.ErrorReason_ERROR_REASON_BUSY ||
+		reason == v1.ErrorReason_ERROR_REASON_UPSTREAM_INVALID
+}
+
+// OnlyHosted returns the source if there is just one and it is hosted, or else nil.
+func (p Plan) OnlyHosted() *Request {
+	if len(p.Sources) == 1 && !p.Sources[0].IsRemote() {
+		return p.Sources[0]
+	}
+	return nil
+}
+
+// First tries each source until one has the thing, or refuses it.
+func (p Plan) First(try func(source *Request) error) error {
+	_, err := p.visit(try, true)
+	return err
+}
+
+// Each tries every source, for an answer that merges theirs, and fails if none has the thing.
+// Otherwise incomplete says why one was left out that may have more: a block, or an outage.
+func (p Plan) Each(try func(source *Request) error) (incomplete, err error) {
+	return p.visit(try, false)
+}
+
+// visit passes over an upstream that is away, and then never answers "not found".
+// It does not pass over a hosted member, whose place no other may take.
+func (p Plan) visit(try func(*Request) error, untilFound bool) (incomplete, _ error) {
+	var block, outage, absence error
+	found := false
+	for _, source := range p.Sources {
+		switch err := try(source); {
+		case err == nil && untilFound:
+			return nil, nil
+		case err == nil:
+			found = true
+		case web.IsNotFound(err):
+			absence = cmp.Or(absence, err)
+		case source.IsRemote() && IsOutage(err):
+			outage = cmp.Or(outage, err)
+		case web.IsBlocked(err) && !untilFound:
+			block = cmp.Or(block, err) // It takes nothing from the members before it.
+		default:
+			return nil, err
+		}
+	}
+	if found {
+		return cmp.Or(outage, block), nil
+	}
+	return nil, cmp.Or(block, outage, absence, error(web.NotFound("%.600s not found in %s", p.request.Package, p.request.Asked)))
+}
+
+// ReadFirst is Read with Plan.First.
+func (q *Request) ReadFirst(ctx context.Context, try func(ctx context.Context, source *Request) error) error {
+	return q.Read(ctx, func(ctx context.Context, plan Plan) error {
+		return plan.First(func(source *Request) error { return try(ctx, source) })
+	})
+}

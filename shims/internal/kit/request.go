@@ -1,0 +1,169 @@
+package kit
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
+	"github.com/stowage-registry/stowage/shims/web"
+)
+
+const (
+	// PlainText is the content type of errors, unless a protocol has its own.
+	PlainText = "text/plain; charset=utf-8"
+	// maxKnownKinds is how many repositories a shim remembers the kind of.
+	maxKnownKinds = 100_000
+)
+
+// Protocol is what a format adds to the kit.
+type Protocol struct {
+	// Route reads a request's path, and returns what each method does there. It calls no backend.
+	Route func(*Request) (Methods, error)
+	// Fail sends an error as the format's clients expect it. Nil means FailPlainly.
+	Fail func(*Request, web.Problem)
+}
+
+// Action answers a request, or returns an error before it has sent anything. The calls under
+// its context are made as the caller.
+type Action func(context.Context) error
+
+// Methods has an action for each method that a path takes. Get also answers HEAD.
+type Methods struct{ Get, Post, Put, Patch, Delete Action }
+
+func (m Methods) choose(q *Request) (Action, error) {
+	var allowed []string
+	actions := [...]Action{m.Get, m.Get, m.Post, m.Put, m.Patch, m.Delete}
+	for i, method := range [...]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"} {
+		if actions[i] == nil {
+			continue
+		}
+		if method == q.R.Method {
+			return actions[i], nil
+		}
+		allowed = append(allowed, method)
+	}
+	if allowed == nil {
+		return nil, web.Refuse(http.StatusNotFound, "this registry has no such route")
+	}
+	list := strings.Join(allowed, ", ")
+	q.W.Header().Set("Allow", list)
+	return nil, web.Refuse(http.StatusMethodNotAllowed, "%s is not supported here; use %s", q.R.Method, list)
+}
+
+// shim is what all requests of one format share.
+type shim struct {
+	Config
+	// Budget bounds the memory that documents take.
+	Budget   *web.Budget
+	format   Format
+	protocol Protocol
+	// isHosted is only a hint. The backend refuses a read that relies on a stale one.
+	isHosted *otter.Cache[string, bool]
+}
+
+// New returns the format's shim.
+func (f Format) New(config Config) http.Handler {
+	return &shim{
+		Config: config, Budget: web.NewBudget(config.Limits.ParseMemory), format: f, protocol: f.Protocol(config),
+		isHosted: otter.Must(&otter.Options[string, bool]{MaximumSize: maxKnownKinds}),
+	}
+}
+
+// Request is one HTTP request, as one repository serves it.
+type Request struct {
+	*shim
+	W http.ResponseWriter
+	R *http.Request
+	// Asked is the repository that the client named. Repository is that one, or a member of it.
+	Asked, Repository string
+	// Package and Version are what the request is about, as far as its route has said.
+	Package, Version string
+	// Anonymous, if the route sets it, leaves the request's credential unused.
+	Anonymous bool
+
+	// source and now are set by a plan that the backend has made.
+	source *v1.Source
+	now    time.Time
+}
+
+func (s *shim) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	q := &Request{shim: s, W: w, R: r}
+	switch err := q.serve(); {
+	case err == nil:
+	case s.protocol.Fail == nil:
+		q.FailPlainly(web.Explain(r.Context(), s.Log, err))
+	default:
+		s.protocol.Fail(q, web.Explain(r.Context(), s.Log, err))
+	}
+}
+
+func (q *Request) serve() error {
+	methods, err := q.protocol.Route(q)
+	if err != nil {
+		return err
+	}
+	act, err := methods.choose(q)
+	if err != nil {
+		return err
+	}
+	caller := wire.Caller{Format: q.format.Format}
+	if !q.Anonymous {
+		if caller.Token, err = web.Token(q.R); err != nil {
+			return err
+		}
+	}
+	return act(wire.WithCaller(q.R.Context(), caller))
+}
+
+// FailPlainly sends the message as text, with a challenge for Basic credentials.
+func (q *Request) FailPlainly(problem web.Problem) {
+	if problem.Status == http.StatusUnauthorized {
+		// Clients such as sbt key their credentials by this realm, so it never changes.
+		q.W.Header().Set("WWW-Authenticate", `Basic realm="Stowage"`)
+	}
+	problem.Write(q.W, PlainText, []byte(problem.Message+"\n"))
+}
+
+// ParsePath takes the repository from the start of the path, and returns the segments after it.
+func (q *Request) ParsePath() ([]string, error) {
+	segments, err := web.Segments(q.R.URL.Path)
+	if err != nil {
+		return nil, err
+	}
+	if len(segments) < 3 {
+		return nil, web.NotFound("the path names no repository: its URL is %sNAMESPACE/REPOSITORY/", q.format.Prefix)
+	}
+	q.Asked = segments[1] + "/" + segments[2]
+	q.Repository = q.Asked
+	return segments[3:], nil
+}
+
+// About returns the request as one about a package, and a version that may be empty.
+func (q *Request) About(pkg, version string) *Request {
+	moved := *q
+	moved.Package, moved.Version = pkg, version
+	return &moved
+}
+
+// RepositoryURL is that by which the client knows the repository. It has no trailing slash.
+func (q *Request) RepositoryURL() string {
+	return web.Origin(q.R, q.ExternalURL) + web.RepositoryPath(q.R, q.format.Prefix+q.Asked)
+}
+
+// Authorize asks the backend for a role before a body is read, so that a refusal
+// comes ahead of "100 Continue" and costs no parsing.
+func (q *Request) Authorize(ctx context.Context, role v1.Role) error {
+	_, err := q.Backend.Auth.CheckAccess(ctx, &v1.CheckAccessRequest{Repository: q.Repository, Role: role})
+	return err
+}
+
+// Status sends a reply with no body.
+func (q *Request) Status(code int) error {
+	q.W.WriteHeader(code)
+	return nil
+}
