@@ -28,6 +28,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/lifecycle"
 	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/remote"
+	"github.com/stowage-registry/stowage/backend/repository"
 	"github.com/stowage-registry/stowage/backend/rpc"
 	"github.com/stowage-registry/stowage/backend/upload"
 	"github.com/stowage-registry/stowage/internal/disk"
@@ -112,24 +113,25 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 		Parts: rpc.Parts{
 			ShimKey: cmp.Or(config.ShimKey, rand.Text()),
 			Audit:   audit.NewLog(config.DB), Disk: config.Disk, Changes: feed, Log: config.Log, Auth: auth.NewDirectory(config.DB, feed, config.Clock),
-			Ledger: ledger, Catalog: catalog.New(config.DB, feed, ledger, config.Clock, config.Catalog),
+			Ledger: ledger, Repositories: repository.New(config.DB, feed, ledger, config.Clock),
+			Catalog: catalog.New(config.DB, feed, ledger, config.Clock, config.Catalog),
 		},
 		DB: config.DB, clock: config.Clock,
 	}
 	if err := b.assembleAdmission(ctx, config, installation.ID); err != nil {
 		return nil, err
 	}
-	b.Policy = policy.New(config.DB, feed, b.Catalog, config.Clock, config.Ecosystems)
+	b.Policy = policy.New(config.DB, feed, b.Repositories, b.Catalog, config.Clock, config.Ecosystems)
 	b.Uploads = upload.New(config.DB, config.Store, b.Gate, b.Catalog, config.Clock, config.Upload)
 	b.Downloads = download.New(b.Catalog, config.Store, ledger, config.SignedURLLifetime)
 	b.Lifecycle = lifecycle.New(lifecycle.Parts{
-		DB: config.DB, Store: config.Store, Marker: marker, Catalog: b.Catalog, Uploads: b.Uploads, Clock: config.Clock, Log: config.Log,
+		DB: config.DB, Store: config.Store, Marker: marker, Repositories: b.Repositories, Catalog: b.Catalog, Uploads: b.Uploads, Clock: config.Clock, Log: config.Log,
 	}, config.Lifecycle)
 	if err := b.Lifecycle.Resume(ctx); err != nil {
 		return nil, err
 	}
 	b.Remotes, err = remote.New(remote.Parts{
-		DB: config.DB, Store: config.Store, Catalog: b.Catalog, Uploads: b.Uploads, Gate: b.Gate, Ledger: ledger,
+		DB: config.DB, Store: config.Store, Repositories: b.Repositories, Catalog: b.Catalog, Uploads: b.Uploads, Gate: b.Gate, Ledger: ledger,
 		Clock: config.Clock, Log: config.Log, Traces: config.Telemetry.Traces, Metrics: config.Telemetry.Metrics,
 	}, config.Remote)
 	if err != nil {

@@ -9,10 +9,10 @@ import (
 	"github.com/jonboulle/clockwork"
 
 	"github.com/stowage-registry/stowage/backend/auth"
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -73,12 +73,12 @@ func (b *Backend) Bootstrap(ctx context.Context, token AdminToken) (result Boots
 }
 
 func (b *Backend) createDefaults(ctx context.Context, tx *db.Tx) error {
-	if _, err := b.Catalog.CreateNamespaceIn(ctx, tx, catalog.NamespaceSpec{Name: DefaultNamespace}); err != nil {
+	if _, err := b.Repositories.CreateNamespaceIn(ctx, tx, repository.NamespaceSpec{Name: DefaultNamespace}); err != nil {
 		return err
 	}
 	for name, format := range defaultRepositories {
-		spec := catalog.RepositorySpec{Name: names.Scope{Namespace: DefaultNamespace, Repository: name}, Format: format}
-		if _, err := b.Catalog.CreateRepositoryIn(ctx, tx, spec); err != nil {
+		spec := repository.Spec{Name: names.Scope{Namespace: DefaultNamespace, Repository: name}, Format: format}
+		if _, err := b.Repositories.CreateIn(ctx, tx, spec); err != nil {
 			return err
 		}
 	}

@@ -186,7 +186,7 @@ func TestAStreamedPackageIsOneRevision(t *testing.T) {
 		how.Publication.Version.Metadata = Bytes(version, 1<<20)
 		Must(r.Admin.Put(t.Context(), header(repo), bytes.NewReader(nil), how))(t)
 	}
-	found := Must(r.Backend.Catalog.Repository(t.Context(), names.Scope{Namespace: "main", Repository: "oci"}))(t)
+	found := Must(r.Backend.Repositories.Get(t.Context(), names.Scope{Namespace: "main", Repository: "oci"}))(t)
 	stream := func(meanwhile func() error) (versions []string, err error) {
 		err = r.Backend.Catalog.StreamPackage(t.Context(), found, "p", func(part catalog.PackagePart) error {
 			for _, version := range part.Versions {

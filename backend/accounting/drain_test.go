@@ -220,7 +220,7 @@ func TestOnlyTheLastFailedAttemptMarksItsScopesAgain(t *testing.T) {
 func TestADeletedScopeDropsItsMovement(t *testing.T) {
 	b := newBooks(t, true)
 	Must(b.Admin.Namespaces.CreateNamespace(t.Context(), &v1.CreateNamespaceRequest{Namespace: "brief"}))(t)
-	id := Must(b.Backend.Catalog.Namespace(t.Context(), "brief"))(t).ID
+	id := Must(b.Backend.Repositories.Namespace(t.Context(), "brief"))(t).ID
 	Must(b.Admin.Namespaces.DeleteNamespace(t.Context(), &v1.DeleteNamespaceRequest{Namespace: "brief"}))(t)
 	b.Granted(accounting.Scope{Namespace: id, ID: uuid.New()}, accounting.Traffic{Downloads: 1}, accounting.VersionKey{})
 	b.sql(`INSERT INTO usage_journal (namespace_id, scope_id, egress_bytes, at) VALUES ($1, $1, 5, now()) RETURNING 1`, id)

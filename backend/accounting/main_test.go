@@ -78,7 +78,7 @@ func newBooks(t *testing.T, withRedis bool) *books {
 	t.Parallel()
 	b := &books{t: t, clock: clockwork.NewFakeClockAt(time.Date(2030, 3, 1, 6, 0, 0, 0, time.UTC))}
 	b.Registry = Start(t, Options{Clock: b.clock, Settings: Settings{"role": "backend"}})
-	b.scope = Must(b.Backend.Catalog.Repository(t.Context(), names.Scope{Namespace: "main", Repository: "oci"}))(t).UsageScope()
+	b.scope = Must(b.Backend.Repositories.Get(t.Context(), names.Scope{Namespace: "main", Repository: "oci"}))(t).UsageScope()
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	var buffer accounting.Buffer
 	if withRedis {

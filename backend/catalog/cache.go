@@ -9,7 +9,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
-	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -24,7 +24,7 @@ const (
 // storeWithoutVersion stores files that come with no version.
 func (ch *change) storeWithoutVersion(ctx context.Context, files []resolvedFile) error {
 	switch file := files[0]; {
-	case ch.repo.Kind != KindRemote:
+	case ch.repo.Kind != repository.KindRemote:
 		return ch.lease(ctx, files)
 	case file.IsDocument:
 		return ch.replaceDocument(ctx, file)
@@ -136,16 +136,4 @@ func (c *Catalog) MarkLost(ctx context.Context, file *Found) error {
 		return nil
 	}
 	return err
-}
-
-// MustBe refuses a repository of another kind.
-func (r *Repository) MustBe(kind v1.RepositoryKind) error {
-	if r.Kind == kind {
-		return nil
-	}
-	reason := fault.InvalidArgument
-	if kind == KindHosted {
-		reason = fault.NotHosted
-	}
-	return fault.New(reason, "repository %s is %s, and this needs one that is %s", r.Name, kindName(r.Kind), kindName(kind))
 }

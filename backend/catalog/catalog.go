@@ -1,5 +1,4 @@
-// Package catalog keeps namespaces, repositories, packages, versions, files and
-// tags. It knows no package format.
+// Package catalog keeps packages, versions, files and tags. It knows no package format.
 //
 // A write takes its locks in one order: the repository, the package, upload
 // sessions by id, blobs by digest, the quota.
@@ -41,10 +40,9 @@ type Catalog struct {
 	clock  clockwork.Clock
 	config Config
 
-	feed         *changes.Feed
-	repositories *changes.Cache[names.Scope, *Repository]
-	packages     *changes.Cache[packageKey, *query.Package]
-	files        *changes.Cache[fileKey, *Found]
+	feed     *changes.Feed
+	packages *changes.Cache[packageKey, *query.Package]
+	files    *changes.Cache[fileKey, *Found]
 
 	filesByName, filesByDigest *db.Gatherer[wantedFile, *Found]
 }
@@ -58,7 +56,6 @@ type packageKey struct {
 func New(database *db.DB, feed *changes.Feed, ledger *accounting.Ledger, clock clockwork.Clock, config Config) *Catalog {
 	c := &Catalog{
 		db: database, ledger: ledger, clock: clock, config: config, feed: feed,
-		repositories: changes.NewCache[names.Scope](cacheBytes, (*Repository).weight),
 		packages: changes.NewCache[packageKey](cacheBytes, func(p *query.Package) int {
 			return entryBytes + len(p.Properties)
 		}),

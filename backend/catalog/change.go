@@ -10,6 +10,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 // change is a transaction that holds a repository's shared lock and one of its
@@ -18,22 +19,22 @@ type change struct {
 	tx     *db.Tx
 	config Config
 	now    time.Time
-	repo   *Repository
+	repo   *repository.Repository
 	pkg    query.Package
 	moved  accounting.Movement
 }
 
 // repositoryRead returns a repository as it is under the lock just taken.
-type repositoryRead func(ctx context.Context, tx *db.Tx, repo *Repository) (*Repository, error)
+type repositoryRead func(ctx context.Context, tx *db.Tx, repo *repository.Repository) (*repository.Repository, error)
 
 // packageLock takes a package's lock by raising its revision, and sets ch.pkg.
 type packageLock func(ctx context.Context, ch *change, name string) error
 
-func (c *Catalog) changePackage(ctx context.Context, repo *Repository, name string, lock packageLock, work func(*change) error) error {
-	return c.changeWithin(ctx, repo, reread, name, lock, work)
+func (c *Catalog) changePackage(ctx context.Context, repo *repository.Repository, name string, lock packageLock, work func(*change) error) error {
+	return c.changeWithin(ctx, repo, repository.Reread, name, lock, work)
 }
 
-func (c *Catalog) changeWithin(ctx context.Context, repo *Repository, read repositoryRead, name string, lock packageLock, work func(*change) error) error {
+func (c *Catalog) changeWithin(ctx context.Context, repo *repository.Repository, read repositoryRead, name string, lock packageLock, work func(*change) error) error {
 	if err := names.CheckEntry("package", name); err != nil {
 		return err
 	}
@@ -53,7 +54,7 @@ func (c *Catalog) changeWithin(ctx context.Context, repo *Repository, read repos
 		if err := work(ch); err != nil {
 			return err
 		}
-		if ch.moved.Repository.Versions > 0 && current.Kind == KindHosted {
+		if ch.moved.Repository.Versions > 0 && current.Kind == repository.KindHosted {
 			if err := tx.HoldName(ctx, query.HoldNameParams{RepositoryID: repo.ID, Name: name}); err != nil {
 				return err
 			}
@@ -63,7 +64,7 @@ func (c *Catalog) changeWithin(ctx context.Context, repo *Repository, read repos
 	if err == nil && ch.moved != (accounting.Movement{}) {
 		c.ledger.Journaled(repo.UsageScope())
 	}
-	if repo.Kind == KindRemote {
+	if repo.Kind == repository.KindRemote {
 		return accounting.ExplainRefusal(ctx, nil, err) // No client sees it.
 	}
 	return accounting.ExplainRefusal(ctx, c.db.Slow, err)
@@ -131,7 +132,7 @@ func (ch *change) markChanged(ctx context.Context, versionIDs ...int64) error {
 
 // audit leaves out the filling of a cache, which is nobody's decision.
 func (ch *change) audit(ctx context.Context, action audit.Action, detail string) error {
-	if ch.repo.Kind == KindRemote && (action == audit.VersionPublish || action == audit.VersionUpdate || action == audit.TagSet) {
+	if ch.repo.Kind == repository.KindRemote && (action == audit.VersionPublish || action == audit.VersionUpdate || action == audit.TagSet) {
 		return nil
 	}
 	return audit.Record(ctx, ch.tx, audit.Event{At: ch.now, Action: action, Scope: ch.repo.Name, Subject: ch.pkg.Name, Detail: detail})
@@ -146,7 +147,7 @@ func (ch *change) expectRevision(expected int64) error {
 	return nil
 }
 
-func packageError(err error, repo *Repository, name string) error {
+func packageError(err error, repo *repository.Repository, name string) error {
 	if db.NoRows(err) {
 		return fault.New(fault.NotFound, "package %s not found in %s", name, repo.Name)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 // confirmWindow is how long after its upload a wrong checksum can take a file back.
@@ -26,8 +27,8 @@ func (c *Catalog) Confirm(ctx context.Context, file *File) error {
 
 // confirmResent is for files whose names have been uploaded again, with the same bytes or
 // in vain. A checksum that follows may be about that upload, and must not take them back.
-func confirmResent(ctx context.Context, q *query.Queries, repo *Repository, pkg, version string, fileNames []string) error {
-	if !repo.checksumsFollow() || len(fileNames) == 0 {
+func confirmResent(ctx context.Context, q *query.Queries, repo *repository.Repository, pkg, version string, fileNames []string) error {
+	if !repo.ChecksumsFollow() || len(fileNames) == 0 {
 		return nil
 	}
 	return q.ConfirmFilesByName(ctx, query.ConfirmFilesByNameParams{
@@ -39,7 +40,7 @@ var errEstablished = fault.New(fault.InUse, "the file is established")
 
 // Withdraw moves a file whose checksum did not match to the trash, and reports whether
 // it did. It takes only what the caller has just uploaded, and nothing has confirmed.
-func (c *Catalog) Withdraw(ctx context.Context, repo *Repository, file *File) (bool, error) {
+func (c *Catalog) Withdraw(ctx context.Context, repo *repository.Repository, file *File) (bool, error) {
 	err := c.changePackage(ctx, repo, file.Package, existingPackage, func(ch *change) error {
 		version, held, err := ch.liveFiles(ctx, file.Version)
 		if err != nil {
@@ -93,7 +94,7 @@ func (ch *change) overwritten(ctx context.Context, name string, file query.GetUn
 // freeWithdrawn reports whether a version is in the trash only because its one file was
 // taken back. It then leaves that file there, so that the version can take any other.
 func (ch *change) freeWithdrawn(ctx context.Context, versionID int64) (bool, error) {
-	if !ch.repo.checksumsFollow() {
+	if !ch.repo.ChecksumsFollow() {
 		return false, nil
 	}
 	ids, err := ch.tx.WithdrawnWithVersion(ctx, query.WithdrawnWithVersionParams{
@@ -109,7 +110,7 @@ func (ch *change) freeWithdrawn(ctx context.Context, versionID int64) (bool, err
 type MissingFile = query.MissingFilesRow
 
 // Complete does what CompleteVersions describes.
-func (c *Catalog) Complete(ctx context.Context, repo *Repository, pkg string, versions, marked []string) (missing []MissingFile, err error) {
+func (c *Catalog) Complete(ctx context.Context, repo *repository.Repository, pkg string, versions, marked []string) (missing []MissingFile, err error) {
 	for _, version := range versions {
 		err = cmp.Or(err, names.CheckEntry("version", version))
 	}

@@ -12,7 +12,7 @@ import (
 
 // extendVersion adds files to a version that exists, live or in the trash.
 func (ch *change) extendVersion(ctx context.Context, version query.GetVersionStateRow, spec *VersionSpec, files []resolvedFile) error {
-	mutable, trashed := ch.repo.mayOverwrite(spec.Name), version.DeletedAt != nil
+	mutable, trashed := ch.repo.MayOverwrite(spec.Name), version.DeletedAt != nil
 	keepsItsFiles := trashed && !mutable
 	if trashed {
 		withdrawn, err := ch.freeWithdrawn(ctx, version.ID)

@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 // File is a readable file with its blob's size and checksums.
@@ -98,7 +99,7 @@ func (s FileSelector) String() string {
 
 // ListFiles returns, oldest first, the files of one live version, or of all if
 // version is empty.
-func (c *Catalog) ListFiles(ctx context.Context, repo *Repository, name, version string, afterID int64, limit int32) ([]File, error) {
+func (c *Catalog) ListFiles(ctx context.Context, repo *repository.Repository, name, version string, afterID int64, limit int32) ([]File, error) {
 	if err := names.CheckOptionalEntry("version", version); err != nil {
 		return nil, err
 	}

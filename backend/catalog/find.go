@@ -7,17 +7,18 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 // wantedFile is a selector that has passed its check, so that it cannot fail the
 // statement that it shares with others.
 type wantedFile struct {
-	repo *Repository
+	repo *repository.Repository
 	FileSelector
 }
 
 // FindFile looks a file up in at most one round trip.
-func (c *Catalog) FindFile(ctx context.Context, repo *Repository, selector FileSelector) (*Found, error) {
+func (c *Catalog) FindFile(ctx context.Context, repo *repository.Repository, selector FileSelector) (*Found, error) {
 	return c.files.Get(fileKey{repo.ID, selector}, c.feed.Package(repo.ID, selector.Package), func() (found *Found, err error) {
 		if err := selector.check(); err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 const (
@@ -24,11 +25,11 @@ func leaseName(sha256 []byte) string { return checksum.DigestOf(checksum.SHA256,
 // be readable through a hosted repository that is public or within the scopes, in a
 // package of which isServed says that it serves the blob.
 func (c *Catalog) Mount(
-	ctx context.Context, repo *Repository, pkg string, digest checksum.Digest, scopes []string, isServed func(names.Scope, string) (bool, error),
+	ctx context.Context, repo *repository.Repository, pkg string, digest checksum.Digest, scopes []string, isServed func(names.Scope, string) (bool, error),
 ) error {
 	find := func(q *query.Queries) ([]query.FindReadableBlobRow, error) {
 		return q.FindReadableBlob(ctx, query.FindReadableBlobParams{
-			NamespaceID: repo.NamespaceID, Namespace: repo.Name.Namespace, Scopes: scopes, Kind: int32(KindHosted),
+			NamespaceID: repo.NamespaceID, Namespace: repo.Name.Namespace, Scopes: scopes, Kind: int32(repository.KindHosted),
 			SHA256: digest.Sum(checksum.SHA256), SHA512: digest.Sum(checksum.SHA512),
 		})
 	}
@@ -88,7 +89,7 @@ func (ch *change) endLeases(ctx context.Context, leases []string) error {
 
 // DeleteBlob ends a package's lease on a blob, and hides the blob from the
 // versions in the trash, which keep it in case they are restored.
-func (c *Catalog) DeleteBlob(ctx context.Context, repo *Repository, pkg string, digest checksum.Digest) error {
+func (c *Catalog) DeleteBlob(ctx context.Context, repo *repository.Repository, pkg string, digest checksum.Digest) error {
 	return c.changePackage(ctx, repo, pkg, existingPackage, func(ch *change) error {
 		held, err := ch.heldBlobs(ctx, []checksum.Digest{digest})
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 const (
@@ -45,7 +46,7 @@ type VersionPage struct {
 
 // Version returns one version with its files, by tag if one is given, or else
 // by name or alias.
-func (c *Catalog) Version(ctx context.Context, repo *Repository, name, version, tag string, withTags bool) (found Version, err error) {
+func (c *Catalog) Version(ctx context.Context, repo *repository.Repository, name, version, tag string, withTags bool) (found Version, err error) {
 	err = c.db.Snapshot(ctx, func(q *query.Queries) error {
 		pkg, err := livePackage(ctx, q, repo, name)
 		if err != nil {
@@ -84,7 +85,7 @@ type VersionFilter struct {
 }
 
 // ListVersions returns one page of live versions, in the order of their sort keys.
-func (c *Catalog) ListVersions(ctx context.Context, repo *Repository, name string, filter VersionFilter, after VersionCursor, limit int32) (page VersionPage, err error) {
+func (c *Catalog) ListVersions(ctx context.Context, repo *repository.Repository, name string, filter VersionFilter, after VersionCursor, limit int32) (page VersionPage, err error) {
 	err = c.db.Snapshot(ctx, func(q *query.Queries) error {
 		pkg, err := livePackage(ctx, q, repo, name)
 		if err != nil {
@@ -126,7 +127,7 @@ type PackagePart struct {
 // StreamPackage hands one revision of a package to send, page by page. It holds
 // no connection while send runs, so it leaves out the versions created since
 // the first page, and fails if one that is still to come has changed.
-func (c *Catalog) StreamPackage(ctx context.Context, repo *Repository, name string, send func(PackagePart) error) error {
+func (c *Catalog) StreamPackage(ctx context.Context, repo *repository.Repository, name string, send func(PackagePart) error) error {
 	part := PackagePart{First: true}
 	for cursor := (&VersionCursor{}); cursor != nil; part = (PackagePart{Package: part.Package}) {
 		err := c.db.Snapshot(ctx, func(q *query.Queries) (err error) {
@@ -156,7 +157,7 @@ func (c *Catalog) StreamPackage(ctx context.Context, repo *Repository, name stri
 	return nil
 }
 
-func packageWithTags(ctx context.Context, q *query.Queries, repo *Repository, name string) (*query.Package, []Tag, error) {
+func packageWithTags(ctx context.Context, q *query.Queries, repo *repository.Repository, name string) (*query.Package, []Tag, error) {
 	pkg, err := livePackage(ctx, q, repo, name)
 	if err != nil {
 		return nil, nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/audit"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 const (
@@ -20,13 +21,13 @@ const (
 )
 
 // Package finds a live package. The result is shared: do not change it.
-func (c *Catalog) Package(ctx context.Context, repo *Repository, name string) (*query.Package, error) {
+func (c *Catalog) Package(ctx context.Context, repo *repository.Repository, name string) (*query.Package, error) {
 	return c.packages.Get(packageKey{repo.ID, name}, c.feed.Package(repo.ID, name), func() (*query.Package, error) {
 		return livePackage(ctx, c.db.Read, repo, name)
 	})
 }
 
-func livePackage(ctx context.Context, q *query.Queries, repo *Repository, name string) (*query.Package, error) {
+func livePackage(ctx context.Context, q *query.Queries, repo *repository.Repository, name string) (*query.Package, error) {
 	if err := names.CheckEntry("package", name); err != nil {
 		return nil, err
 	}
@@ -42,7 +43,7 @@ type PackageFilter struct {
 
 // ListPackages returns, by name, the packages that have a live version, each
 // with its newest.
-func (c *Catalog) ListPackages(ctx context.Context, repo *Repository, filter PackageFilter, after string, limit int32) ([]query.ListPackagesRow, error) {
+func (c *Catalog) ListPackages(ctx context.Context, repo *repository.Repository, filter PackageFilter, after string, limit int32) ([]query.ListPackagesRow, error) {
 	err := cmp.Or(names.CheckText("the prefix", filter.Prefix, names.MaxEntryBytes), names.CheckText("the query", filter.Query, maxQueryBytes))
 	if err != nil {
 		return nil, err
@@ -70,7 +71,7 @@ func PropertiesOf(pkg *query.Package) (Properties, error) {
 }
 
 // SetProperties merges properties into a package, which it creates if need be.
-func (c *Catalog) SetProperties(ctx context.Context, repo *Repository, pkg string, given Properties) error {
+func (c *Catalog) SetProperties(ctx context.Context, repo *repository.Repository, pkg string, given Properties) error {
 	for key, value := range given {
 		if err := cmp.Or(names.CheckEntry("property", key), names.CheckText("a property", value, maxDescriptionBytes)); err != nil {
 			return err
@@ -101,7 +102,7 @@ func (ch *change) resizeProperties(bytes int) {
 
 // DeletePackage moves a package to the trash, and returns how many versions
 // went with it.
-func (c *Catalog) DeletePackage(ctx context.Context, repo *Repository, pkg string, expectedRevision int64) (versions int64, err error) {
+func (c *Catalog) DeletePackage(ctx context.Context, repo *repository.Repository, pkg string, expectedRevision int64) (versions int64, err error) {
 	err = c.changePackage(ctx, repo, pkg, existingPackage, func(ch *change) error {
 		if err := ch.expectRevision(expectedRevision); err != nil {
 			return err

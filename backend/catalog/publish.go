@@ -14,11 +14,12 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 // Publish applies a publication whole or not at all, and reports whether its
 // version was created or revived. Repeating it changes nothing more.
-func (c *Catalog) Publish(ctx context.Context, repo *Repository, p Publication) (created bool, err error) {
+func (c *Catalog) Publish(ctx context.Context, repo *repository.Repository, p Publication) (created bool, err error) {
 	if err := p.Check(); err != nil {
 		return false, err
 	}
@@ -96,7 +97,7 @@ func (ch *change) checkContained(ctx context.Context, links []Link) error {
 	var targets []string
 	for _, link := range links {
 		// A cache has only the parts that were asked for.
-		if link.Kind == linkContains && ch.repo.Kind != KindRemote {
+		if link.Kind == linkContains && ch.repo.Kind != repository.KindRemote {
 			targets = append(targets, link.Target)
 		}
 	}
@@ -114,7 +115,7 @@ func (ch *change) createVersion(ctx context.Context, p Publication, files []reso
 		return 0, err
 	}
 	publishedAt, pushedAt := cmp.Or(spec.PublishedAt, ch.now), ch.now
-	if ch.repo.Kind == KindHosted {
+	if ch.repo.Kind == repository.KindHosted {
 		pushedAt = publishedAt // An import is as old as its original.
 	}
 	id, err := ch.tx.CreateVersion(ctx, query.CreateVersionParams{
@@ -144,7 +145,7 @@ func (ch *change) createVersion(ctx context.Context, p Publication, files []reso
 // checkIndexFits refuses growth that would make the package's index too large to serve.
 func (ch *change) checkIndexFits(growth int64) error {
 	size := ch.pkg.IndexBytes + growth
-	if growth <= 0 || size <= ch.config.MaxIndexBytes || !ch.repo.hasSingleIndex() {
+	if growth <= 0 || size <= ch.config.MaxIndexBytes || !ch.repo.HasSingleIndex() {
 		return nil
 	}
 	return fault.New(fault.LimitExceeded,
@@ -212,7 +213,7 @@ func (ch *change) putFiles(ctx context.Context, versionID *int64, files []resolv
 		params.CountsAsDownload = append(params.CountsAsDownload, file.CountsAsDownload)
 		params.OutlivesVersion = append(params.OutlivesVersion, file.OutlivesVersion)
 		params.Essential = append(params.Essential, file.Essential)
-		params.Unconfirmed = append(params.Unconfirmed, file.Unverified && ch.repo.checksumsFollow())
+		params.Unconfirmed = append(params.Unconfirmed, file.Unverified && ch.repo.ChecksumsFollow())
 		if versionID != nil {
 			ch.moved.AddMetadata(int64(len(file.Metadata)))
 		}

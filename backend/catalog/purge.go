@@ -7,13 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/audit"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 const (
@@ -23,20 +22,6 @@ const (
 	// purgeRepositories lets small repositories go beside a large one.
 	purgeRepositories = 10
 )
-
-// Extent is the instance (the zero value), a namespace or a repository, by id.
-type Extent struct{ Namespace, Repository uuid.UUID }
-
-// Filters returns the ids as queries take them: nil for any.
-func (e Extent) Filters() (namespace, repository *uuid.UUID) {
-	if e.Namespace != uuid.Nil {
-		namespace = &e.Namespace
-	}
-	if e.Repository != uuid.Nil {
-		repository = &e.Repository
-	}
-	return namespace, repository
-}
 
 // Purged counts the rows that were removed, and what that took off the namespace.
 type Purged struct {
@@ -53,36 +38,36 @@ func (p *Purged) add(more Purged) {
 // Purge removes a bounded part of what was deleted by the cutoff, and of the
 // expired leases. It is done when it finds nothing. Each of its transactions
 // decides anew under the locks, so it may race a restore or another purge.
-func (c *Catalog) Purge(ctx context.Context, extent Extent, cutoff time.Time) (purged Purged, done bool, err error) {
-	namespace, repository := extent.Filters()
+func (c *Catalog) Purge(ctx context.Context, extent repository.Extent, cutoff time.Time) (purged Purged, done bool, err error) {
+	namespaceID, repositoryID := extent.Filters()
 	tags, err := c.db.Write.PurgeTags(ctx, query.PurgeTagsParams{
-		NamespaceID: namespace, RepositoryID: repository, Cutoff: cutoff, MaxRows: purgeFiles,
+		NamespaceID: namespaceID, RepositoryID: repositoryID, Cutoff: cutoff, MaxRows: purgeFiles,
 	})
 	if err != nil {
 		return purged, false, err
 	}
 	purged.Tags = tags.DeletedTags
 	repositories, err := c.db.Write.RepositoriesToPurge(ctx, query.RepositoriesToPurgeParams{
-		NamespaceID: namespace, RepositoryID: repository, Cutoff: cutoff, MaxRows: purgeRepositories,
+		NamespaceID: namespaceID, RepositoryID: repositoryID, Cutoff: cutoff, MaxRows: purgeRepositories,
 	})
 	if err != nil {
 		return purged, false, err
 	}
 	for _, row := range repositories {
-		err = errors.Join(err, c.purgeRepository(ctx, repositoryOf(row.Namespace, row.Repository), cutoff, &purged))
+		err = errors.Join(err, c.purgeRepository(ctx, repository.FromRow(row.Namespace, row.Repository), cutoff, &purged))
 	}
 	packages, findErr := c.db.Write.PackagesToPurge(ctx, query.PackagesToPurgeParams{
-		NamespaceID: namespace, RepositoryID: repository, Cutoff: cutoff, MaxRows: purgePackages,
+		NamespaceID: namespaceID, RepositoryID: repositoryID, Cutoff: cutoff, MaxRows: purgePackages,
 		LeaseCutoff: c.clock.Now().Add(-leaseLife), DocumentCutoff: c.clock.Now().Add(-documentLife),
 	})
 	for _, row := range packages {
-		err = errors.Join(err, c.purgePackage(ctx, repositoryOf(row.Namespace, row.Repository), row.Package, cutoff, &purged))
+		err = errors.Join(err, c.purgePackage(ctx, repository.FromRow(row.Namespace, row.Repository), row.Package, cutoff, &purged))
 	}
 	return purged, len(repositories)+len(packages) == 0 && tags.Places < purgeFiles, errors.Join(err, findErr)
 }
 
 // purgeRepository first marks the repository, so that nobody restores half of it.
-func (c *Catalog) purgeRepository(ctx context.Context, repo *Repository, cutoff time.Time, total *Purged) error {
+func (c *Catalog) purgeRepository(ctx context.Context, repo *repository.Repository, cutoff time.Time, total *Purged) error {
 	var packages []string
 	err := c.db.Transact(ctx, func(tx *db.Tx) (err error) {
 		if err := tx.Own(ctx, db.LockRepository, repo.ID); err != nil {
@@ -120,9 +105,9 @@ func (c *Catalog) purgeRepository(ctx context.Context, repo *Repository, cutoff 
 	return err
 }
 
-func (c *Catalog) purgePackage(ctx context.Context, repo *Repository, name string, cutoff time.Time, total *Purged) error {
+func (c *Catalog) purgePackage(ctx context.Context, repo *repository.Repository, name string, cutoff time.Time, total *Purged) error {
 	var purged Purged
-	err := c.changeWithin(ctx, repo, rereadInAnyState, name, quietPackage, func(ch *change) (err error) {
+	err := c.changeWithin(ctx, repo, repository.RereadInAnyState, name, quietPackage, func(ch *change) (err error) {
 		purged, err = ch.purge(ctx, cutoff)
 		return err
 	})
@@ -139,7 +124,7 @@ func (c *Catalog) purgePackage(ctx context.Context, repo *Repository, name strin
 // purge never moves artifacts_count: a tombstone has done that.
 func (ch *change) purge(ctx context.Context, cutoff time.Time) (purged Purged, err error) {
 	namespace, pkg := ch.pkg.NamespaceID, ch.pkg.ID
-	everything := ch.repo.purging || ch.pkg.Purging || ch.pkg.DeletedAt != nil && !ch.pkg.DeletedAt.After(cutoff)
+	everything := ch.repo.Purging || ch.pkg.Purging || ch.pkg.DeletedAt != nil && !ch.pkg.DeletedAt.After(cutoff)
 	versions, versionNames, err := ch.versionsToPurge(ctx, everything, cutoff)
 	if err != nil {
 		return purged, err
@@ -183,7 +168,7 @@ func (ch *change) purge(ctx context.Context, cutoff time.Time) (purged Purged, e
 	case db.NoRows(err):
 		err = nil
 	}
-	if err != nil || purged.Versions == 0 || ch.repo.purging {
+	if err != nil || purged.Versions == 0 || ch.repo.Purging {
 		return purged, err
 	}
 	return purged, ch.audit(ctx, audit.VersionPurge, strings.Join(versionNames, " "))

@@ -7,56 +7,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/audit"
-	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
-
-// RestoreRepository brings back a deleted repository, perhaps under another name, and
-// returns how many versions came with it. With no deletedAt it takes the last of its name.
-func (c *Catalog) RestoreRepository(ctx context.Context, name, as names.Scope, deletedAt *time.Time) (versions int64, err error) {
-	var scope accounting.Scope
-	err = c.db.Transact(ctx, func(tx *db.Tx) error {
-		namespace, err := tx.ShareNamespace(ctx, name.Namespace)
-		if err != nil {
-			return namespaceError(err, name.Namespace)
-		}
-		scope.Namespace = namespace.ID
-		scope.ID, err = tx.FindTrashedRepository(ctx, query.FindTrashedRepositoryParams{NamespaceID: namespace.ID, Name: name.Repository, DeletedAt: deletedAt})
-		if err == nil {
-			err = tx.Own(ctx, db.LockRepository, scope.ID)
-		}
-		if err == nil {
-			_, err = tx.RestoreRepository(ctx, query.RestoreRepositoryParams{ID: scope.ID, Name: as.Repository})
-		}
-		switch {
-		case db.NoRows(err):
-			return fault.New(fault.NotFound, "repository %s is not in the trash, or is being purged", name)
-		case db.IsUniqueViolation(err):
-			return fault.New(fault.AlreadyExists, "repository %s exists: restore the deleted one under another name", as)
-		case err != nil:
-			return err
-		}
-		versions, err = tx.CountLiveVersionsOfRepository(ctx, query.CountLiveVersionsOfRepositoryParams{NamespaceID: namespace.ID, RepositoryID: scope.ID})
-		if err != nil {
-			return err
-		}
-		if err := c.audit(ctx, tx, audit.RepositoryRestore, as, fmt.Sprintf("deleted as %s, versions: %d", name, versions)); err != nil {
-			return err
-		}
-		return accounting.Record(ctx, tx, scope, accounting.Movement{Repository: accounting.Storage{Versions: versions}}, c.clock.Now())
-	})
-	if err != nil {
-		return 0, err
-	}
-	c.ledger.Journaled(scope)
-	return versions, c.awaitShimsIfAliased(ctx, scope.ID)
-}
 
 // Restoration picks what to bring back of a package, as RestorePackageRequest describes.
 type Restoration struct {
@@ -77,7 +34,7 @@ func (r Restoration) check() error {
 }
 
 // RestorePackage returns how many versions came back.
-func (c *Catalog) RestorePackage(ctx context.Context, repo *Repository, pkg string, wanted Restoration) (versions int64, err error) {
+func (c *Catalog) RestorePackage(ctx context.Context, repo *repository.Repository, pkg string, wanted Restoration) (versions int64, err error) {
 	if err := wanted.check(); err != nil {
 		return 0, err
 	}
@@ -200,7 +157,7 @@ func (ch *change) findTrashed(ctx context.Context, wanted []string, isCompanion 
 	}
 	for _, name := range wanted {
 		switch {
-		case exists[name], isCompanion && ch.repo.Kind == KindRemote: // A cache has only the parts that were asked for.
+		case exists[name], isCompanion && ch.repo.Kind == repository.KindRemote: // A cache has only the parts that were asked for.
 		case isCompanion:
 			return nil, fault.New(fault.MissingReference, "a version to restore contains %s, which has been purged from %s", name, ch.pkg.Name)
 		default:

@@ -10,43 +10,16 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/stowage-registry/stowage/backend/audit"
-	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/lifecycle/retention"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
 // TagSeparator joins the tags of a retention item. No name can have it.
 const TagSeparator = "\n"
-
-// SetRetention replaces a repository's policy, and starts its interval anew.
-func (c *Catalog) SetRetention(ctx context.Context, repo *Repository, policy retention.Policy, expectedRevision int64) error {
-	stored, err := policy.Encode()
-	if err != nil {
-		return err
-	}
-	return c.reviseRepository(ctx, repo, expectedRevision, func(tx *db.Tx, _ *Repository) error {
-		if err := c.audit(ctx, tx, audit.RetentionSet, repo.Name, policy.Proto().String()); err != nil {
-			return err
-		}
-		if policy.IsEmpty() {
-			return tx.DeleteRetentionPolicy(ctx, repo.ID)
-		}
-		return tx.SetRetentionPolicy(ctx, query.SetRetentionPolicyParams{RepositoryID: repo.ID, Policy: stored, Now: c.clock.Now()})
-	})
-}
-
-// Retention returns a repository's policy, and when it was last set or run.
-func (c *Catalog) Retention(ctx context.Context, repo *Repository) (retention.Policy, time.Time, error) {
-	row, err := c.db.Read.GetRetentionPolicy(ctx, repo.ID)
-	if err != nil && !db.NoRows(err) {
-		return retention.Policy{}, time.Time{}, err
-	}
-	policy, err := retention.Decode(row.Policy)
-	return policy, row.SettledAt, err
-}
 
 // Retention is one run of a policy over a repository.
 type Retention struct {
@@ -62,7 +35,7 @@ type Retention struct {
 
 // Retain records, and perhaps trashes, what a policy does not keep of a package.
 // What it trashes it chooses again under the package's lock.
-func (c *Catalog) Retain(ctx context.Context, repo *Repository, pkg query.LivePackagesAfterRow, run Retention) (items []retention.Item, err error) {
+func (c *Catalog) Retain(ctx context.Context, repo *repository.Repository, pkg query.LivePackagesAfterRow, run Retention) (items []retention.Item, err error) {
 	if !run.Policy.Covers(pkg.Name) {
 		return nil, nil
 	}
@@ -92,8 +65,8 @@ func (c *Catalog) Retain(ctx context.Context, repo *Repository, pkg query.LivePa
 	return items, err
 }
 
-func (r Retention) choose(ctx context.Context, q *query.Queries, repo *Repository, pkg query.LivePackagesAfterRow, now time.Time) ([]retention.Item, error) {
-	run := retention.Run{Now: now, Settling: r.Settling, KeepTagged: !repo.tagsExpire()}
+func (r Retention) choose(ctx context.Context, q *query.Queries, repo *repository.Repository, pkg query.LivePackagesAfterRow, now time.Time) ([]retention.Item, error) {
+	run := retention.Run{Now: now, Settling: r.Settling, KeepTagged: !repo.TagsExpire()}
 	if r.Within != uuid.Nil {
 		rows, err := q.RetentionItemsOfPackage(ctx, query.RetentionItemsOfPackageParams{TaskID: r.Within, PackageID: pkg.ID})
 		if err != nil || len(rows) == 0 {
@@ -114,7 +87,7 @@ func (r Retention) choose(ctx context.Context, q *query.Queries, repo *Repositor
 	return r.Policy.Choose(pkg.Name, versions, run), nil
 }
 
-func retentionFacts(ctx context.Context, q *query.Queries, repo *Repository, packageID int64) ([]*retention.Version, error) {
+func retentionFacts(ctx context.Context, q *query.Queries, repo *repository.Repository, packageID int64) ([]*retention.Version, error) {
 	key := query.RetentionVersionsParams{NamespaceID: repo.NamespaceID, PackageID: packageID}
 	rows, rowsErr := q.RetentionVersions(ctx, key)
 	tags, tagsErr := q.RetentionTags(ctx, query.RetentionTagsParams(key))

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 // maxIndexedTags bounds the tags of a package whose one index lists them all.
@@ -20,7 +21,7 @@ const maxIndexedTags = 10_000
 type Tag = query.ListTagsRow
 
 // SetTag points a tag at a version.
-func (c *Catalog) SetTag(ctx context.Context, repo *Repository, pkg, tag, version string) error {
+func (c *Catalog) SetTag(ctx context.Context, repo *repository.Repository, pkg, tag, version string) error {
 	if err := names.CheckEntry("tag", tag); err != nil {
 		return err
 	}
@@ -34,7 +35,7 @@ func (c *Catalog) SetTag(ctx context.Context, repo *Repository, pkg, tag, versio
 }
 
 // DeleteTag moves a tag to the trash, and leaves its version.
-func (c *Catalog) DeleteTag(ctx context.Context, repo *Repository, pkg, tag string, expectedRevision int64) error {
+func (c *Catalog) DeleteTag(ctx context.Context, repo *repository.Repository, pkg, tag string, expectedRevision int64) error {
 	return c.changePackage(ctx, repo, pkg, existingPackage, func(ch *change) error {
 		if err := ch.expectRevision(expectedRevision); err != nil {
 			return err
@@ -45,7 +46,7 @@ func (c *Catalog) DeleteTag(ctx context.Context, repo *Repository, pkg, tag stri
 		if tag == ch.repo.Policy.RequiredTag {
 			return fault.New(fault.PolicyViolation, "tag %s cannot be deleted: it is the required_tag in the policy of %s", tag, repo.Name)
 		}
-		if err := ch.repo.checkTagMutable(tag); err != nil {
+		if err := ch.repo.CheckTagMutable(tag); err != nil {
 			return err
 		}
 		if err := ch.audit(ctx, audit.TagDelete, tag); err != nil {
@@ -65,7 +66,7 @@ func (ch *change) deleteTags(ctx context.Context, tags []string) error {
 // trashTags keeps the present places of tags that are about to be moved to a version,
 // or with zero deleted. A cache's moves are the upstream's, and are not kept.
 func (ch *change) trashTags(ctx context.Context, tags []string, movedTo int64) error {
-	if ch.repo.Kind == KindRemote && movedTo != 0 {
+	if ch.repo.Kind == repository.KindRemote && movedTo != 0 {
 		return nil
 	}
 	return ch.tx.TrashTags(ctx, query.TrashTagsParams{
@@ -75,7 +76,7 @@ func (ch *change) trashTags(ctx context.Context, tags []string, movedTo int64) e
 
 // RestoreTag points a tag at the last version that it has left, or at an earlier one if
 // that is given. It returns the version, and how many came back from the trash.
-func (c *Catalog) RestoreTag(ctx context.Context, repo *Repository, pkg, tag, version string) (_ string, versions int64, err error) {
+func (c *Catalog) RestoreTag(ctx context.Context, repo *repository.Repository, pkg, tag, version string) (_ string, versions int64, err error) {
 	if err := cmp.Or(names.CheckEntry("tag", tag), names.CheckOptionalEntry("version", version)); err != nil {
 		return "", 0, err
 	}
@@ -104,7 +105,7 @@ func (c *Catalog) RestoreTag(ctx context.Context, repo *Repository, pkg, tag, ve
 }
 
 // ListTags returns a package's tags in byte order.
-func (c *Catalog) ListTags(ctx context.Context, repo *Repository, name, after string, limit int32) ([]Tag, error) {
+func (c *Catalog) ListTags(ctx context.Context, repo *repository.Repository, name, after string, limit int32) ([]Tag, error) {
 	pkg, err := c.Package(ctx, repo, name)
 	if err != nil {
 		return nil, err
@@ -139,7 +140,7 @@ func (ch *change) pointTags(ctx context.Context, versionID int64, tags []string,
 		return err
 	}
 	for _, tag := range tags {
-		refusal := ch.repo.checkTagMutable(tag)
+		refusal := ch.repo.CheckTagMutable(tag)
 		if refusal == nil {
 			continue
 		}
@@ -166,7 +167,7 @@ func (ch *change) pointTags(ctx context.Context, versionID int64, tags []string,
 }
 
 func (ch *change) checkTagsFit(ctx context.Context, tags []string) error {
-	if !ch.repo.hasSingleIndex() || slices.Equal(tags, []string{ch.repo.Policy.RequiredTag}) {
+	if !ch.repo.HasSingleIndex() || slices.Equal(tags, []string{ch.repo.Policy.RequiredTag}) {
 		return nil
 	}
 	held, err := ch.tx.CountTags(ctx, query.CountTagsParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Names: tags, Most: maxIndexedTags})
@@ -193,7 +194,7 @@ func (ch *change) checkTagsMayGo(ctx context.Context, versionIDs []int64) error 
 	}
 	tags, err := ch.tx.TagsOfVersions(ctx, query.TagsOfVersionsParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: versionIDs})
 	for _, tag := range tags {
-		err = cmp.Or(err, ch.repo.checkTagMutable(tag))
+		err = cmp.Or(err, ch.repo.CheckTagMutable(tag))
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -41,7 +42,7 @@ type FileDeletion struct {
 }
 
 // DeleteFiles moves files to the trash, all or none, and returns how many.
-func (c *Catalog) DeleteFiles(ctx context.Context, repo *Repository, deletion FileDeletion) (int64, error) {
+func (c *Catalog) DeleteFiles(ctx context.Context, repo *repository.Repository, deletion FileDeletion) (int64, error) {
 	files, err := deletion.checked()
 	if err != nil {
 		return 0, err
@@ -119,7 +120,7 @@ func (ch *change) freeNames(ctx context.Context, ids []int64) error {
 type Restored struct{ Files, Versions int64 }
 
 // RestoreFiles takes the last deleted file of each name, unless deletedAt picks another.
-func (c *Catalog) RestoreFiles(ctx context.Context, repo *Repository, files FileSet, deletedAt *time.Time) (restored Restored, err error) {
+func (c *Catalog) RestoreFiles(ctx context.Context, repo *repository.Repository, files FileSet, deletedAt *time.Time) (restored Restored, err error) {
 	if files, err = files.checked(); err != nil {
 		return restored, err
 	}

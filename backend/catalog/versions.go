@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -22,7 +23,7 @@ type Deprecation struct {
 }
 
 // Deprecate sets deprecation messages. Nothing else in a version can change.
-func (c *Catalog) Deprecate(ctx context.Context, repo *Repository, pkg string, deprecations []Deprecation, expectedRevision int64) error {
+func (c *Catalog) Deprecate(ctx context.Context, repo *repository.Repository, pkg string, deprecations []Deprecation, expectedRevision int64) error {
 	versions := make([]string, len(deprecations))
 	for i, one := range deprecations {
 		if err := names.CheckText("the deprecation message", one.Message, maxDescriptionBytes); err != nil {
@@ -55,7 +56,7 @@ func (c *Catalog) Deprecate(ctx context.Context, repo *Repository, pkg string, d
 }
 
 // DeleteVersions moves versions to the trash, all or none, and returns how many.
-func (c *Catalog) DeleteVersions(ctx context.Context, repo *Repository, pkg string, versions []string, expectedRevision int64) (deleted int64, err error) {
+func (c *Catalog) DeleteVersions(ctx context.Context, repo *repository.Repository, pkg string, versions []string, expectedRevision int64) (deleted int64, err error) {
 	err = c.changePackage(ctx, repo, pkg, existingPackage, func(ch *change) error {
 		if err := ch.expectRevision(expectedRevision); err != nil {
 			return err
@@ -101,7 +102,7 @@ func distinctIDs(found map[string]query.FindLiveVersionsRow) (ids []int64) {
 }
 
 // Pin exempts versions from retention, or ends that.
-func (c *Catalog) Pin(ctx context.Context, repo *Repository, pkg string, versions []string, pinned bool) error {
+func (c *Catalog) Pin(ctx context.Context, repo *repository.Repository, pkg string, versions []string, pinned bool) error {
 	action := audit.VersionUnpin
 	if pinned {
 		action = audit.VersionPin

@@ -20,6 +20,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/policy"
+	"github.com/stowage-registry/stowage/backend/repository"
 	"github.com/stowage-registry/stowage/backend/upload"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
@@ -45,7 +46,7 @@ func New(cat *catalog.Catalog, store blobstore.Store, ledger *accounting.Ledger,
 
 // Request is an OpenFileRequest, parsed.
 type Request struct {
-	Repository    *catalog.Repository
+	Repository    *repository.Repository
 	File          catalog.FileSelector
 	MetadataOnly  bool
 	Range         *v1.ByteRange

@@ -17,6 +17,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -43,13 +44,14 @@ type Uploads interface {
 
 // Parts are what a Service works on.
 type Parts struct {
-	DB      *db.DB
-	Store   blobstore.Store
-	Marker  *Marker
-	Catalog *catalog.Catalog
-	Uploads Uploads
-	Clock   clockwork.Clock
-	Log     *slog.Logger
+	DB           *db.DB
+	Store        blobstore.Store
+	Marker       *Marker
+	Repositories *repository.Service
+	Catalog      *catalog.Catalog
+	Uploads      Uploads
+	Clock        clockwork.Clock
+	Log          *slog.Logger
 }
 
 // Service is safe for concurrent use, from several processes too.
@@ -97,7 +99,7 @@ func (s *Service) Schedule(ctx context.Context) error {
 			for i := 0; i < len(due) && err == nil; i++ {
 				_, err = s.create(ctx, tx, Spec{
 					Kind: KindApply, Scope: names.Scope{Namespace: due[i].Namespace, Repository: due[i].Name},
-					Extent:  catalog.Extent{Namespace: due[i].NamespaceID, Repository: due[i].ID},
+					Extent:  repository.Extent{Namespace: due[i].NamespaceID, Repository: due[i].ID},
 					options: options{Policy: due[i].Policy, Scheduled: true},
 				})
 			}

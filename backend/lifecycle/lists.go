@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db/query"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 // TrashPlace is a place in the trash, which is listed newest first.
@@ -18,7 +18,7 @@ type TrashPlace struct {
 }
 
 // ListTrash returns what a namespace or a repository has in the trash.
-func (s *Service) ListTrash(ctx context.Context, extent catalog.Extent, withMovedTags bool, before TrashPlace, limit int32) ([]query.ListTrashRow, error) {
+func (s *Service) ListTrash(ctx context.Context, extent repository.Extent, withMovedTags bool, before TrashPlace, limit int32) ([]query.ListTrashRow, error) {
 	_, repository := extent.Filters()
 	return s.DB.Slow.ListTrash(ctx, query.ListTrashParams{
 		NamespaceID: extent.Namespace, RepositoryID: repository, MovedTags: withMovedTags, MaxRows: limit,
@@ -27,7 +27,7 @@ func (s *Service) ListTrash(ctx context.Context, extent catalog.Extent, withMove
 }
 
 // ListDamagedFiles returns those of a namespace, or of the instance.
-func (s *Service) ListDamagedFiles(ctx context.Context, extent catalog.Extent, afterID int64, limit int32) ([]query.ListDamagedFilesRow, error) {
+func (s *Service) ListDamagedFiles(ctx context.Context, extent repository.Extent, afterID int64, limit int32) ([]query.ListDamagedFilesRow, error) {
 	namespace, _ := extent.Filters()
 	return s.DB.Slow.ListDamagedFiles(ctx, query.ListDamagedFilesParams{NamespaceID: namespace, AfterID: afterID, MaxRows: limit})
 }

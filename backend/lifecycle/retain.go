@@ -15,13 +15,13 @@ func (s *Service) retain(ctx context.Context, w *work) (over bool, err error) {
 	if run.Policy, err = retention.Decode(w.Policy); err != nil {
 		return false, err
 	}
-	repo, err := s.Catalog.RepositoryByID(ctx, w.Scope, w.Extent.Repository)
+	repo, err := s.Repositories.GetByID(ctx, w.Scope, w.Extent.Repository)
 	if err != nil {
 		return false, err
 	}
 	if w.Scheduled {
 		// Rules that were changed meanwhile wait for their own first interval.
-		if current, _, err := s.Catalog.Retention(ctx, repo); err != nil || !current.Equal(run.Policy) {
+		if current, _, err := s.Repositories.Retention(ctx, repo); err != nil || !current.Equal(run.Policy) {
 			return true, err
 		}
 		run.Settling = scheduledSettling

@@ -11,13 +11,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/stowage-registry/stowage/backend/audit"
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/jobs"
 	"github.com/stowage-registry/stowage/backend/lifecycle/retention"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -39,7 +39,7 @@ const (
 type Spec struct {
 	Kind   v1.TaskKind
 	Scope  names.Scope
-	Extent catalog.Extent
+	Extent repository.Extent
 	options
 }
 
@@ -62,7 +62,7 @@ type Task struct {
 }
 
 // EmptyTrash starts to purge what is in the trash now, or only what went there by until.
-func (s *Service) EmptyTrash(ctx context.Context, scope names.Scope, extent catalog.Extent, until *time.Time) (Task, error) {
+func (s *Service) EmptyTrash(ctx context.Context, scope names.Scope, extent repository.Extent, until *time.Time) (Task, error) {
 	cutoff := s.Clock.Now()
 	if until != nil && until.Before(cutoff) {
 		cutoff = *until
@@ -76,12 +76,12 @@ func (s *Service) Collect(ctx context.Context, skipGrace bool) (Task, error) {
 }
 
 // Verify starts to check blobs against the store.
-func (s *Service) Verify(ctx context.Context, scope names.Scope, extent catalog.Extent, deep bool) (Task, error) {
+func (s *Service) Verify(ctx context.Context, scope names.Scope, extent repository.Extent, deep bool) (Task, error) {
 	return s.start(ctx, Spec{KindVerify, scope, extent, options{Deep: deep}}, "", "")
 }
 
 // Retain starts a preview or a run of a policy.
-func (s *Service) Retain(ctx context.Context, kind v1.TaskKind, repo *catalog.Repository, policy retention.Policy) (Task, error) {
+func (s *Service) Retain(ctx context.Context, kind v1.TaskKind, repo *repository.Repository, policy retention.Policy) (Task, error) {
 	if policy.IsEmpty() {
 		return Task{}, fault.New(fault.NotFound, "repository %s has no retention rules: set some first", repo.Name)
 	}
@@ -93,7 +93,7 @@ func (s *Service) Retain(ctx context.Context, kind v1.TaskKind, repo *catalog.Re
 }
 
 // ApplyPreview starts to trash what a preview found.
-func (s *Service) ApplyPreview(ctx context.Context, repo *catalog.Repository, id string) (Task, error) {
+func (s *Service) ApplyPreview(ctx context.Context, repo *repository.Repository, id string) (Task, error) {
 	preview, err := s.TaskOf(ctx, repo, id)
 	if err != nil {
 		return Task{}, err
@@ -141,7 +141,7 @@ func (s *Service) Task(ctx context.Context, id string, visible func(Task) bool) 
 }
 
 // TaskOf finds a task of a repository.
-func (s *Service) TaskOf(ctx context.Context, repo *catalog.Repository, id string) (Task, error) {
+func (s *Service) TaskOf(ctx context.Context, repo *repository.Repository, id string) (Task, error) {
 	return s.Task(ctx, id, func(task Task) bool { return task.Extent == repo.Extent() })
 }
 
@@ -151,7 +151,7 @@ func (s *Service) load(ctx context.Context, id uuid.UUID) (Task, error) {
 		return Task{}, err
 	}
 	task := Task{Row: row, Counts: &v1.TaskCounts{}}
-	task.Kind, task.Extent = v1.TaskKind(row.Kind), catalog.Extent{Namespace: row.NamespaceID, Repository: row.RepositoryID}
+	task.Kind, task.Extent = v1.TaskKind(row.Kind), repository.Extent{Namespace: row.NamespaceID, Repository: row.RepositoryID}
 	task.Scope, err = names.ParseScope(row.Scope)
 	if err := cmp.Or(err, json.Unmarshal(row.Options, &task.options), proto.Unmarshal(row.Counts, task.Counts)); err != nil {
 		return Task{}, fmt.Errorf("decode task %s: %w", id, err)

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
+	"github.com/stowage-registry/stowage/backend/repository"
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	. "github.com/stowage-registry/stowage/internal/testenv"
@@ -217,7 +217,7 @@ func TestWhileAPurgeIsHalfDoneOthersGoOnAndNothingIsRestored(t *testing.T) {
 				}
 			}
 			step := func() (versions int64) {
-				purged, _, err := r.Backend.Catalog.Purge(t.Context(), catalog.Extent{}, r.clock.Now())
+				purged, _, err := r.Backend.Catalog.Purge(t.Context(), repository.Extent{}, r.clock.Now())
 				Equal(t, "error", err, nil)
 				return purged.Versions
 			}

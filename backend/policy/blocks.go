@@ -10,11 +10,11 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/stowage-registry/stowage/backend/audit"
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
 )
@@ -38,19 +38,19 @@ type scope struct {
 	name                    names.Scope
 	namespace, repositoryID *uuid.UUID
 	// repository is nil for a wider scope.
-	repository *catalog.Repository
+	repository *repository.Repository
 	// ecosystems are those that the block may be about.
 	ecosystems []*ecosystem.Ecosystem
 }
 
 func (s *Service) findScope(ctx context.Context, name names.Scope, format v1.Format) (found scope, err error) {
-	extent, err := s.catalog.Extent(ctx, name)
+	extent, err := s.repositories.Extent(ctx, name)
 	if err != nil {
 		return found, err
 	}
 	found = scope{name: name, ecosystems: s.ecosystems}
 	if found.namespace, found.repositoryID = extent.Filters(); found.repositoryID != nil {
-		if found.repository, err = s.catalog.Repository(ctx, name); err != nil {
+		if found.repository, err = s.repositories.Get(ctx, name); err != nil {
 			return found, err
 		}
 		if format = cmp.Or(format, found.repository.Format); format != found.repository.Format {
@@ -99,7 +99,7 @@ func (t Target) check() error {
 
 // SetBlock adds the blocks that a target stands for, or changes their reason. It reports
 // matches only in the repositories that the caller can read.
-func (s *Service) SetBlock(ctx context.Context, target Target, reason string, canRead func(*catalog.Repository) bool) (*v1.SetBlockResponse, error) {
+func (s *Service) SetBlock(ctx context.Context, target Target, reason string, canRead func(*repository.Repository) bool) (*v1.SetBlockResponse, error) {
 	if err := cmp.Or(target.check(), names.CheckText("the reason", reason, maxReasonBytes)); err != nil {
 		return nil, err
 	}

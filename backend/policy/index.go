@@ -11,11 +11,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
 )
@@ -165,7 +165,7 @@ func (x *index) lookUp(ctx context.Context, format v1.Format, spellings []string
 func (l lookup) isEmpty() bool { return len(l.places) == 0 }
 
 // in returns the package's blocks in the repositories, which may be nil, and in the scopes above them.
-func (l lookup) in(repositories ...*catalog.Repository) (found []*block) {
+func (l lookup) in(repositories ...*repository.Repository) (found []*block) {
 	scopes := append(make([]uuid.UUID, 0, 5), uuid.Nil)
 	for _, repo := range repositories {
 		if repo != nil && !slices.Contains(scopes, repo.NamespaceID) {

@@ -7,6 +7,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 // Tag returns a tag as it is served, with no version if it is hidden.
@@ -63,7 +64,7 @@ func (v *Verdicts) Versions(versions []catalog.Version) []catalog.Version {
 
 // ListVersions is Catalog.ListVersions for what is served. A page may be short, but only the last is empty.
 func (s *Service) ListVersions(
-	ctx context.Context, v *Verdicts, repo *catalog.Repository, pkg string, filter catalog.VersionFilter, after catalog.VersionCursor, limit int32,
+	ctx context.Context, v *Verdicts, repo *repository.Repository, pkg string, filter catalog.VersionFilter, after catalog.VersionCursor, limit int32,
 ) (catalog.VersionPage, error) {
 	if err := v.CheckName(""); err != nil {
 		return catalog.VersionPage{}, err
@@ -78,7 +79,7 @@ func (s *Service) ListVersions(
 }
 
 // Version is Catalog.Version for what is served.
-func (s *Service) Version(ctx context.Context, v *Verdicts, repo *catalog.Repository, selector catalog.FileSelector, withTags bool) (catalog.Version, error) {
+func (s *Service) Version(ctx context.Context, v *Verdicts, repo *repository.Repository, selector catalog.FileSelector, withTags bool) (catalog.Version, error) {
 	if err := v.CheckSelector(ctx, selector); err != nil {
 		return catalog.Version{}, err
 	}

@@ -6,10 +6,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
 )
@@ -21,7 +21,7 @@ var likePattern = strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`, "*", "%",
 
 // addMatches lists the stored versions that new blocks cover. They have one name for each format.
 func (s *Service) addMatches(
-	ctx context.Context, where scope, rows []query.ScopedBlock, canRead func(*catalog.Repository) bool, response *v1.SetBlockResponse,
+	ctx context.Context, where scope, rows []query.ScopedBlock, canRead func(*repository.Repository) bool, response *v1.SetBlockResponse,
 ) error {
 	for _, rules := range where.ecosystems {
 		var blocks []*block
@@ -52,7 +52,7 @@ func (s *Service) addMatches(
 	return nil
 }
 
-func (s scope) packagesLike(rules *ecosystem.Ecosystem, pattern string, canRead func(*catalog.Repository) bool) query.PackagesLikeParams {
+func (s scope) packagesLike(rules *ecosystem.Ecosystem, pattern string, canRead func(*repository.Repository) bool) query.PackagesLikeParams {
 	params := query.PackagesLikeParams{Format: int32(rules.Format), NamespaceID: s.namespace, RepositoryIDs: []uuid.UUID{}, MaxRows: maxMatches}
 	for _, name := range rules.Names(pattern) {
 		params.Patterns = append(params.Patterns, likePattern.Replace(name))
@@ -73,7 +73,7 @@ func (s scope) packagesLike(rules *ecosystem.Ecosystem, pattern string, canRead 
 }
 
 func (s *Service) matchesIn(ctx context.Context, pkg query.PackagesLikeRow, blocks []*block) (matches []*v1.BlockedVersion, _ error) {
-	repo, err := s.catalog.Repository(ctx, names.Scope{Namespace: pkg.Namespace, Repository: pkg.Repository})
+	repo, err := s.repositories.Get(ctx, names.Scope{Namespace: pkg.Namespace, Repository: pkg.Repository})
 	var judged *judgedPackage
 	if err == nil {
 		judged, err = s.judge(ctx, repo, pkg.Package, blocks)

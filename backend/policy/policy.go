@@ -17,6 +17,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
 )
@@ -29,11 +30,12 @@ const (
 
 // Service is safe for concurrent use.
 type Service struct {
-	db         *db.DB
-	feed       *changes.Feed
-	catalog    *catalog.Catalog
-	clock      clockwork.Clock
-	ecosystems []*ecosystem.Ecosystem
+	db           *db.DB
+	feed         *changes.Feed
+	repositories *repository.Service
+	catalog      *catalog.Catalog
+	clock        clockwork.Clock
+	ecosystems   []*ecosystem.Ecosystem
 
 	index   *index
 	judged  *changes.Cache[judgedKey, *judgedPackage]
@@ -41,9 +43,9 @@ type Service struct {
 }
 
 // New returns a Service. There must be an ecosystem for each format.
-func New(database *db.DB, feed *changes.Feed, cat *catalog.Catalog, clock clockwork.Clock, ecosystems []*ecosystem.Ecosystem) *Service {
+func New(database *db.DB, feed *changes.Feed, repositories *repository.Service, cat *catalog.Catalog, clock clockwork.Clock, ecosystems []*ecosystem.Ecosystem) *Service {
 	s := &Service{
-		db: database, feed: feed, catalog: cat, clock: clock, ecosystems: ecosystems,
+		db: database, feed: feed, repositories: repositories, catalog: cat, clock: clock, ecosystems: ecosystems,
 		judged: changes.NewCache[judgedKey](cacheBytes, func(p *judgedPackage) int { return rowBytes * (1 + len(p.versions)) }),
 		holders: changes.NewCache[holdersKey](cacheBytes, func(rows []query.HoldersOfBlobRow) int {
 			return rowBytes * (1 + len(rows))
@@ -64,13 +66,13 @@ func (s *Service) ecosystemOf(format v1.Format) *ecosystem.Ecosystem {
 
 // Subject is a package as one request reaches it.
 type Subject struct {
-	Repository *catalog.Repository
+	Repository *repository.Repository
 	Package    string
 	// Via is the virtual repository that the request came through, or nil.
-	Via *catalog.Repository
+	Via *repository.Repository
 	// Sources returns the members of Via that may serve a package with these names, in order.
 	// None may serve what one before it blocks. It is nil for a publish.
-	Sources func(names []string) ([]*catalog.Repository, error)
+	Sources func(names []string) ([]*repository.Repository, error)
 }
 
 // For returns what holds for a package. Unless that has blocks or a minimum age, it costs no query.
@@ -93,7 +95,7 @@ func (s *Service) For(ctx context.Context, subject Subject) (*Verdicts, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := lookup.in(slices.Concat(earlier, []*catalog.Repository{repo, subject.Via})...)
+	found := lookup.in(slices.Concat(earlier, []*repository.Repository{repo, subject.Via})...)
 	if len(found) == 0 && minAge == 0 {
 		return nil, nil
 	}
@@ -105,7 +107,7 @@ func (s *Service) For(ctx context.Context, subject Subject) (*Verdicts, error) {
 }
 
 // MinAge is zero unless the repository has one, and none of a package's names is excepted.
-func MinAge(repo *catalog.Repository, spellings []string) time.Duration {
+func MinAge(repo *repository.Repository, spellings []string) time.Duration {
 	if repo.Remote == nil {
 		return 0
 	}
@@ -117,18 +119,18 @@ func MinAge(repo *catalog.Repository, spellings []string) time.Duration {
 }
 
 // earlierSources asks for the sources, which costs a query, only if a member before this one has blocks.
-func earlierSources(subject Subject, spellings []string, lookup lookup) ([]*catalog.Repository, error) {
+func earlierSources(subject Subject, spellings []string, lookup lookup) ([]*repository.Repository, error) {
 	if subject.Via == nil || subject.Sources == nil {
 		return nil, nil
 	}
 	members := subject.Via.Virtual.Members
-	at := slices.IndexFunc(members, func(member catalog.Member) bool { return member.ID == subject.Repository.ID })
-	hasBlocks := func(member catalog.Member) bool { return len(lookup.in(member.Repository)) > 0 }
+	at := slices.IndexFunc(members, func(member repository.Member) bool { return member.ID == subject.Repository.ID })
+	hasBlocks := func(member repository.Member) bool { return len(lookup.in(member.Repository)) > 0 }
 	if at < 0 || !slices.ContainsFunc(members[:at], hasBlocks) {
 		return nil, nil
 	}
 	sources, err := subject.Sources(spellings)
-	at = slices.IndexFunc(sources, func(source *catalog.Repository) bool { return source.ID == subject.Repository.ID })
+	at = slices.IndexFunc(sources, func(source *repository.Repository) bool { return source.ID == subject.Repository.ID })
 	return sources[:max(at, 0)], err
 }
 

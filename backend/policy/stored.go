@@ -6,10 +6,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -45,7 +45,7 @@ func (p *judgedPackage) coverOf(name string) (cover, bool) {
 }
 
 // load judges what is stored, since a version can be blocked by a tag or a parent that a request does not name.
-func (v *Verdicts) load(ctx context.Context, spellings []string, earlier []*catalog.Repository) (err error) {
+func (v *Verdicts) load(ctx context.Context, spellings []string, earlier []*repository.Repository) (err error) {
 	v.stored = &judgedPackage{}
 	if len(v.blocks) == 0 && (v.minAge == 0 || !v.rules.VersionsAreDigests) {
 		return nil
@@ -68,7 +68,7 @@ func (v *Verdicts) load(ctx context.Context, spellings []string, earlier []*cata
 	return nil
 }
 
-func (v *Verdicts) judgeStored(ctx context.Context, repo *catalog.Repository, name string) (*judgedPackage, error) {
+func (v *Verdicts) judgeStored(ctx context.Context, repo *repository.Repository, name string) (*judgedPackage, error) {
 	s := v.service
 	judged, err := s.judged.Get(judgedKey{repo.ID, name, v.revision}, s.feed.Package(repo.ID, name), func() (*judgedPackage, error) {
 		return s.judge(ctx, repo, name, v.blocks)
@@ -79,7 +79,7 @@ func (v *Verdicts) judgeStored(ctx context.Context, repo *catalog.Repository, na
 	return judged, err
 }
 
-func (s *Service) judge(ctx context.Context, repo *catalog.Repository, name string, blocks []*block) (*judgedPackage, error) {
+func (s *Service) judge(ctx context.Context, repo *repository.Repository, name string, blocks []*block) (*judgedPackage, error) {
 	pkg, err := s.catalog.Package(ctx, repo, name)
 	if err != nil {
 		return nil, err

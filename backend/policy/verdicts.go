@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
 )
@@ -21,7 +22,7 @@ import (
 type Verdicts struct {
 	service *Service
 	rules   *ecosystem.Ecosystem
-	repo    *catalog.Repository
+	repo    *repository.Repository
 	pkg     string
 
 	blocks   []*block

@@ -10,9 +10,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -31,12 +31,12 @@ func upstreamOrigin(settings *v1.RemoteSettings) string {
 // Configure combines new settings and a new credential, either of which may be
 // nil, with the current ones. A credential never follows a change of the origin:
 // whoever may make that need not know it.
-func (s *Service) Configure(current *catalog.Remote, settings *v1.RemoteSettings, credential *v1.UpstreamCredential) (_ *catalog.Remote, err error) {
-	next := &catalog.Remote{}
+func (s *Service) Configure(current *repository.Remote, settings *v1.RemoteSettings, credential *v1.UpstreamCredential) (_ *repository.Remote, err error) {
+	next := &repository.Remote{}
 	if settings == nil && current != nil {
 		settings = current.Settings
 	}
-	if next.Settings, err = catalog.ParseRemote(settings); err != nil {
+	if next.Settings, err = repository.ParseRemote(settings); err != nil {
 		return nil, err
 	}
 	if credential.GetKeepUsername() {
@@ -53,7 +53,7 @@ func (s *Service) Configure(current *catalog.Remote, settings *v1.RemoteSettings
 }
 
 // withStoredUsername sends a user name to no other origin either: some upstreams take a token there.
-func (s *Service) withStoredUsername(current *catalog.Remote, next *v1.RemoteSettings, secret string) (*v1.UpstreamCredential, error) {
+func (s *Service) withStoredUsername(current *repository.Remote, next *v1.RemoteSettings, secret string) (*v1.UpstreamCredential, error) {
 	if current == nil || len(current.Credential) == 0 {
 		return &v1.UpstreamCredential{Secret: secret}, nil
 	}
@@ -69,7 +69,7 @@ func (s *Service) withStoredUsername(current *catalog.Remote, next *v1.RemoteSet
 	return &v1.UpstreamCredential{Username: stored.GetUsername(), Secret: secret}, nil
 }
 
-func (s *Service) unseal(remote *catalog.Remote) (_ *v1.UpstreamCredential, opened bool) {
+func (s *Service) unseal(remote *repository.Remote) (_ *v1.UpstreamCredential, opened bool) {
 	if s.cipher == nil {
 		return nil, false
 	}
@@ -94,7 +94,7 @@ func (s *Service) seal(credential *v1.UpstreamCredential, origin string) ([]byte
 }
 
 // authorization returns the header of a repository's credential, or "".
-func (s *Service) authorization(repo *catalog.Repository) (string, error) {
+func (s *Service) authorization(repo *repository.Repository) (string, error) {
 	if len(repo.Remote.Credential) == 0 {
 		return "", nil
 	}

@@ -17,9 +17,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/stowage-registry/stowage/backend/admission"
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/egress"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -33,7 +33,7 @@ var errStalled = errors.New("it made no progress within upstream_timeout")
 // exchange is the requests of one admitted piece of work with an upstream.
 type exchange struct {
 	*Service
-	repo        *catalog.Repository
+	repo        *repository.Repository
 	reservation *admission.Reservation
 	// credential is an Authorization header, or empty.
 	credential string
@@ -47,7 +47,7 @@ type exchange struct {
 }
 
 // converse admits work in the upstream's lane, and tells its breaker how it went.
-func (s *Service) converse(ctx context.Context, repo *catalog.Repository, caller, resource string, work func(context.Context, *exchange) error) (err error) {
+func (s *Service) converse(ctx context.Context, repo *repository.Repository, caller, resource string, work func(context.Context, *exchange) error) (err error) {
 	if repo.Remote.Settings.GetOffline() {
 		return fault.New(fault.Unavailable, "%s is offline, and serves only what it has cached", repo.Name)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 
 // Request is a FetchRequest, parsed.
 type Request struct {
-	Repository *catalog.Repository
+	Repository *repository.Repository
 	// Caller is whose share of the upstream's lane a fetch takes.
 	Caller string
 	URLs   []string

@@ -5,15 +5,15 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 const maxForwardedReply = 16 << 20
 
 // Forward posts JSON to the upstream, and returns its answer.
-func (s *Service) Forward(ctx context.Context, repo *catalog.Repository, caller, address string, body []byte) (status int, reply []byte, err error) {
+func (s *Service) Forward(ctx context.Context, repo *repository.Repository, caller, address string, body []byte) (status int, reply []byte, err error) {
 	if parsed, err := url.Parse(address); err != nil || originOf(parsed) != upstreamOrigin(repo.Remote.Settings) {
 		return 0, nil, fault.New(fault.InvalidArgument, "the URL is not one of the upstream of %s", repo.Name)
 	}

@@ -11,10 +11,10 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 
 // CheckUpstreams asks each upstream whether it is there, and records the answers.
 func (s *Service) CheckUpstreams(ctx context.Context) error {
-	repositories, err := s.Catalog.RemoteRepositories(ctx)
+	repositories, err := s.Repositories.ListRemote(ctx)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (s *Service) CheckUpstreams(ctx context.Context) error {
 
 // probe takes any status but an outage's as a sign of life: many upstreams have
 // nothing at their root, or show it to nobody.
-func (s *Service) probe(ctx context.Context, repo *catalog.Repository) error {
+func (s *Service) probe(ctx context.Context, repo *repository.Repository) error {
 	base, err := url.Parse(repo.Remote.Settings.GetUpstreamUrl() + "/")
 	if err != nil {
 		return err
@@ -116,7 +116,7 @@ func (m metrics) countRequest(ctx context.Context, err error) {
 }
 
 // Health returns the last check of a repository's upstream, or nil before the first.
-func (s *Service) Health(ctx context.Context, repo *catalog.Repository) (*query.GetUpstreamHealthRow, error) {
+func (s *Service) Health(ctx context.Context, repo *repository.Repository) (*query.GetUpstreamHealthRow, error) {
 	health, err := s.DB.Read.GetUpstreamHealth(ctx, repo.ID)
 	if db.NoRows(err) {
 		return nil, nil

@@ -1,6 +1,5 @@
-// Package remote fetches from upstreams and caches what they send, and decides
-// which members of a virtual repository may serve a name. It knows no package
-// format: a shim says what to fetch, and what the answer must look like.
+// Package remote fetches from upstreams and caches what they send. It knows no
+// package format: a shim says what to fetch, and what the answer must look like.
 package remote
 
 import (
@@ -20,6 +19,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/egress"
+	"github.com/stowage-registry/stowage/backend/repository"
 	"github.com/stowage-registry/stowage/backend/secrets"
 	"github.com/stowage-registry/stowage/backend/upload"
 )
@@ -39,16 +39,17 @@ type Config struct {
 
 // Parts are what a Service works on.
 type Parts struct {
-	DB      *db.DB
-	Store   blobstore.Store
-	Catalog *catalog.Catalog
-	Uploads *upload.Service
-	Gate    *admission.Gate
-	Ledger  *accounting.Ledger
-	Clock   clockwork.Clock
-	Log     *slog.Logger
-	Traces  trace.TracerProvider
-	Metrics metric.MeterProvider
+	DB           *db.DB
+	Store        blobstore.Store
+	Repositories *repository.Service
+	Catalog      *catalog.Catalog
+	Uploads      *upload.Service
+	Gate         *admission.Gate
+	Ledger       *accounting.Ledger
+	Clock        clockwork.Clock
+	Log          *slog.Logger
+	Traces       trace.TracerProvider
+	Metrics      metric.MeterProvider
 }
 
 // Service is safe for concurrent use.

@@ -53,13 +53,13 @@ func (s auditService) ListAuditEvents(ctx context.Context, request *v1.ListAudit
 func (s auditService) creationOf(ctx context.Context, scope names.Scope) (time.Time, error) {
 	switch {
 	case scope.Repository != "":
-		repo, err := s.Catalog.Repository(ctx, scope)
+		repo, err := s.Repositories.Get(ctx, scope)
 		if err != nil {
 			return time.Time{}, err
 		}
 		return repo.CreatedAt, nil
 	case scope.Namespace != "":
-		namespace, err := s.Catalog.Namespace(ctx, scope.Namespace)
+		namespace, err := s.Repositories.Namespace(ctx, scope.Namespace)
 		return namespace.CreatedAt, err
 	}
 	return time.Time{}, nil

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/stowage-registry/stowage/backend/auth"
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -77,7 +77,7 @@ func (s authService) CreateClientToken(ctx context.Context, request *v1.CreateCl
 	return &v1.CreateClientTokenResponse{Token: tokenProto(token), Secret: secret}, err
 }
 
-func clientGrants(repo *catalog.Repository, readOnly bool) (grants []auth.Grant) {
+func clientGrants(repo *repository.Repository, readOnly bool) (grants []auth.Grant) {
 	read, write := repo.Reach()
 	for _, scope := range read {
 		grants = append(grants, auth.Grant{Role: auth.Reader, Scope: scope})

@@ -11,9 +11,9 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/audit"
 	"github.com/stowage-registry/stowage/backend/auth"
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/wire"
 )
@@ -25,13 +25,13 @@ type call struct {
 	principal *auth.Principal
 	// scope and repository are set by the rules that name one.
 	scope      names.Scope
-	repository *catalog.Repository
+	repository *repository.Repository
 
 	// byShim says that the call has the shim key.
 	byShim bool
 
-	catalog *catalog.Catalog
-	info    *connect.CallInfo
+	repositories *repository.Service
+	info         *connect.CallInfo
 }
 
 type callKey struct{}
@@ -55,7 +55,7 @@ func authorize(parts Parts) connect.ServerInterceptor {
 				return err
 			}
 			info, _ := connect.CallInfoForServerContext(ctx)
-			c := &call{principal: &auth.Principal{}, catalog: parts.Catalog, info: info}
+			c := &call{principal: &auth.Principal{}, repositories: parts.Repositories, info: info}
 			if key := info.RequestHeader().Get(wire.ShimKeyHeader); key != "" {
 				c.byShim = subtle.ConstantTimeCompare([]byte(key), []byte(parts.ShimKey)) == 1
 			}
@@ -193,7 +193,7 @@ func publisherOfHosted(ctx context.Context, c *call, first proto.Message) error 
 	if err := onRepository(auth.Publisher)(ctx, c, first); err != nil {
 		return err
 	}
-	return c.repository.MustBe(catalog.KindHosted)
+	return c.repository.MustBe(repository.KindHosted)
 }
 
 // readerOfContent tells a shim that has not asked for the sources that a remote repository
@@ -204,8 +204,8 @@ func readerOfContent(ctx context.Context, c *call, first proto.Message) error {
 	}
 	header := c.info.RequestHeader()
 	unresolved := header.Get(wire.FormatHeader) != "" && header.Get(wire.ShimKeyHeader) == ""
-	if c.repository.Kind == catalog.KindVirtual || unresolved {
-		return c.repository.MustBe(catalog.KindHosted)
+	if c.repository.Kind == repository.KindVirtual || unresolved {
+		return c.repository.MustBe(repository.KindHosted)
 	}
 	return nil
 }
@@ -214,7 +214,7 @@ func shimOfRemote(ctx context.Context, c *call, first proto.Message) error {
 	if err := publicOrReader(ctx, c, first); err != nil {
 		return err
 	}
-	return cmp.Or(c.repository.MustBe(catalog.KindRemote), c.mayFill(c.repository))
+	return cmp.Or(c.repository.MustBe(repository.KindRemote), c.mayFill(c.repository))
 }
 
 func shimOrInstanceAdmin(ctx context.Context, c *call, first proto.Message) error {
@@ -225,7 +225,7 @@ func shimOrInstanceAdmin(ctx context.Context, c *call, first proto.Message) erro
 }
 
 // mayFill keeps a reader from choosing what gets cached.
-func (c *call) mayFill(repo *catalog.Repository) error {
+func (c *call) mayFill(repo *repository.Repository) error {
 	if c.byShim || c.principal.Has(auth.Admin, repo.Name) {
 		return nil
 	}
@@ -233,7 +233,7 @@ func (c *call) mayFill(repo *catalog.Repository) error {
 		"remote repository %s is used through its package protocol, by shims that have the backend's shim_key, or else by its admins", repo.Name)
 }
 
-func (c *call) canRead(repo *catalog.Repository) bool {
+func (c *call) canRead(repo *repository.Repository) bool {
 	return repo.Public || c.principal.Has(auth.Reader, repo.Name)
 }
 
@@ -284,7 +284,7 @@ func (c *call) parseRepository(first proto.Message) (err error) {
 }
 
 func (c *call) findRepository(ctx context.Context) (err error) {
-	if c.repository, err = c.catalog.Repository(ctx, c.scope); err != nil {
+	if c.repository, err = c.repositories.Get(ctx, c.scope); err != nil {
 		return err
 	}
 	if expected := c.info.RequestHeader().Get(wire.FormatHeader); expected != "" && expected != c.repository.Format.String() {

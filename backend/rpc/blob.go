@@ -116,7 +116,7 @@ func (s blobService) MountBlob(ctx context.Context, request *v1.MountBlobRequest
 		return nil, err
 	}
 	isServed := func(name names.Scope, pkg string) (bool, error) {
-		repo, err := s.Catalog.Repository(ctx, name)
+		repo, err := s.Repositories.Get(ctx, name)
 		if err != nil {
 			return false, err
 		}

@@ -10,13 +10,14 @@ import (
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 )
 
 type catalogService struct{ Parts }
 
-func repositoryOf(ctx context.Context) *catalog.Repository { return callOf(ctx).repository }
+func repositoryOf(ctx context.Context) *repository.Repository { return callOf(ctx).repository }
 
 func (s catalogService) PublishVersion(ctx context.Context, request *v1.PublishVersionRequest) (*v1.PublishVersionResponse, error) {
 	publication, err := s.parsePublication(ctx, request.GetPublication(), 0)

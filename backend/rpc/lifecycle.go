@@ -18,6 +18,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/lifecycle"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -27,21 +28,21 @@ const trashPlace = "%d %d %d %q"
 type lifecycleService struct{ Parts }
 
 // trashExtent is the extent of the call's scope, which must not be the instance.
-func (s lifecycleService) trashExtent(ctx context.Context) (catalog.Extent, error) {
+func (s lifecycleService) trashExtent(ctx context.Context) (repository.Extent, error) {
 	scope := callOf(ctx).scope
 	if scope == (names.Scope{}) {
-		return catalog.Extent{}, fault.New(fault.InvalidArgument, "the scope must be a namespace or a repository")
+		return repository.Extent{}, fault.New(fault.InvalidArgument, "the scope must be a namespace or a repository")
 	}
-	return s.Catalog.Extent(ctx, scope)
+	return s.Repositories.Extent(ctx, scope)
 }
 
 // blobExtent is the extent of the call's scope, which must not be a repository.
-func (s lifecycleService) blobExtent(ctx context.Context) (catalog.Extent, error) {
+func (s lifecycleService) blobExtent(ctx context.Context) (repository.Extent, error) {
 	scope := callOf(ctx).scope
 	if scope.Repository != "" {
-		return catalog.Extent{}, fault.New(fault.InvalidArgument, "repositories share their blobs: give the namespace, %s", scope.Namespace)
+		return repository.Extent{}, fault.New(fault.InvalidArgument, "repositories share their blobs: give the namespace, %s", scope.Namespace)
 	}
-	return s.Catalog.Extent(ctx, scope)
+	return s.Repositories.Extent(ctx, scope)
 }
 
 func (s lifecycleService) ListTrash(ctx context.Context, request *v1.ListTrashRequest) (*v1.ListTrashResponse, error) {
@@ -89,7 +90,7 @@ func (s lifecycleService) RestoreRepository(ctx context.Context, request *v1.Res
 	if err != nil {
 		return nil, err
 	}
-	versions, err := s.Catalog.RestoreRepository(ctx, name, as, deletedAt)
+	versions, err := s.Repositories.Restore(ctx, name, as, deletedAt)
 	return &v1.RestoreRepositoryResponse{RestoredVersions: versions}, err
 }
 

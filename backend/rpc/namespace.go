@@ -5,9 +5,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -18,19 +18,19 @@ func (s namespaceService) CreateNamespace(ctx context.Context, request *v1.Creat
 	if err != nil {
 		return nil, err
 	}
-	created, err := s.Catalog.CreateNamespace(ctx, catalog.NamespaceSpec{Name: name.Namespace, Quota: request.QuotaBytes, Labels: parseLabels(request.GetLabels())})
+	created, err := s.Repositories.CreateNamespace(ctx, repository.NamespaceSpec{Name: name.Namespace, Quota: request.QuotaBytes, Labels: parseLabels(request.GetLabels())})
 	return &v1.CreateNamespaceResponse{Namespace: namespaceProto(created)}, err
 }
 
 func (s namespaceService) GetNamespace(ctx context.Context, request *v1.GetNamespaceRequest) (*v1.GetNamespaceResponse, error) {
-	found, err := s.Catalog.Namespace(ctx, request.GetNamespace())
+	found, err := s.Repositories.Namespace(ctx, request.GetNamespace())
 	return &v1.GetNamespaceResponse{Namespace: namespaceProto(found)}, err
 }
 
 func (s namespaceService) ListNamespaces(ctx context.Context, request *v1.ListNamespacesRequest) (*v1.ListNamespacesResponse, error) {
 	page, next, err := paginate(request,
 		func(after string, limit int32) ([]query.Namespace, error) {
-			return s.Catalog.ListNamespaces(ctx, callOf(ctx).principal.ReadableScopes(), after, limit)
+			return s.Repositories.ListNamespaces(ctx, callOf(ctx).principal.ReadableScopes(), after, limit)
 		},
 		func(row query.Namespace) string { return row.Name }, namespaceProto)
 	return &v1.ListNamespacesResponse{Namespaces: page, NextPageToken: next}, err
@@ -41,7 +41,7 @@ func (s namespaceService) SetQuota(ctx context.Context, request *v1.SetQuotaRequ
 	if err != nil {
 		return nil, err
 	}
-	updated, err := s.Catalog.SetQuota(ctx, name.Namespace, request.QuotaBytes)
+	updated, err := s.Repositories.SetQuota(ctx, name.Namespace, request.QuotaBytes)
 	return &v1.SetQuotaResponse{Namespace: namespaceProto(updated)}, err
 }
 
@@ -50,7 +50,7 @@ func (s namespaceService) SetLabels(ctx context.Context, request *v1.SetLabelsRe
 	if err != nil {
 		return nil, err
 	}
-	updated, err := s.Catalog.SetLabels(ctx, name.Namespace, parseLabels(request.GetLabels()))
+	updated, err := s.Repositories.SetLabels(ctx, name.Namespace, parseLabels(request.GetLabels()))
 	return &v1.SetLabelsResponse{Namespace: namespaceProto(updated)}, err
 }
 
@@ -59,22 +59,22 @@ func (s namespaceService) DeleteNamespace(ctx context.Context, request *v1.Delet
 	if err != nil {
 		return nil, err
 	}
-	return &v1.DeleteNamespaceResponse{}, s.Catalog.DeleteNamespace(ctx, name.Namespace)
+	return &v1.DeleteNamespaceResponse{}, s.Repositories.DeleteNamespace(ctx, name.Namespace)
 }
 
 func namespaceProto(row query.Namespace) *v1.Namespace {
 	return &v1.Namespace{Name: row.Name, QuotaBytes: row.QuotaBytes, CreateTime: timestamppb.New(row.CreatedAt), Labels: labelsProto(row.Labels)}
 }
 
-func parseLabels(given []*v1.Label) []catalog.Label {
-	return convertAll(given, func(label *v1.Label) catalog.Label {
-		return catalog.Label{Key: label.GetKey(), Value: label.GetValue()}
+func parseLabels(given []*v1.Label) []repository.Label {
+	return convertAll(given, func(label *v1.Label) repository.Label {
+		return repository.Label{Key: label.GetKey(), Value: label.GetValue()}
 	})
 }
 
 func labelsProto(stored []string) []*v1.Label {
 	return convertAll(stored, func(text string) *v1.Label {
-		label := catalog.LabelOf(text)
+		label := repository.LabelOf(text)
 		return &v1.Label{Key: label.Key, Value: label.Value}
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/policy"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
 	"github.com/stowage-registry/stowage/internal/wire"
@@ -21,7 +22,7 @@ const maxCandidates = 100_000
 
 // via returns the virtual repository that the call names, if its caller can read that.
 // Naming one can only add blocks, so it needs no trust.
-func (c *call) via(ctx context.Context) (*catalog.Repository, error) {
+func (c *call) via(ctx context.Context) (*repository.Repository, error) {
 	header := c.info.RequestHeader().Get(wire.ViaHeader)
 	if header == "" {
 		return nil, nil
@@ -30,7 +31,7 @@ func (c *call) via(ctx context.Context) (*catalog.Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	via, err := c.catalog.Repository(ctx, name)
+	via, err := c.repositories.Get(ctx, name)
 	if fault.Is(err, fault.RepositoryNotFound) || err == nil && (via.Virtual == nil || !c.canRead(via)) {
 		return nil, nil
 	}
@@ -54,9 +55,9 @@ func (p Parts) readVerdicts(ctx context.Context, pkg string) (*policy.Verdicts, 
 	return p.verdictsIn(ctx, c.repository, via, pkg)
 }
 
-func (p Parts) verdictsIn(ctx context.Context, repo, via *catalog.Repository, pkg string) (*policy.Verdicts, error) {
-	return p.Policy.For(ctx, policy.Subject{Repository: repo, Package: pkg, Via: via, Sources: func(spellings []string) ([]*catalog.Repository, error) {
-		route, err := p.Remotes.Route(ctx, via, spellings, callOf(ctx).canRead)
+func (p Parts) verdictsIn(ctx context.Context, repo, via *repository.Repository, pkg string) (*policy.Verdicts, error) {
+	return p.Policy.For(ctx, policy.Subject{Repository: repo, Package: pkg, Via: via, Sources: func(spellings []string) ([]*repository.Repository, error) {
+		route, err := p.Repositories.Route(ctx, via, spellings, callOf(ctx).canRead)
 		return route.Sources, err
 	}})
 }
@@ -97,7 +98,7 @@ func (p Parts) yieldToOtherMembers(ctx context.Context, selector catalog.FileSel
 			return refusal
 		}
 	}
-	route, err := p.Remotes.Route(ctx, via, []string{selector.Package}, c.canRead)
+	route, err := p.Repositories.Route(ctx, via, []string{selector.Package}, c.canRead)
 	if err != nil {
 		return err
 	}

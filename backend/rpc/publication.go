@@ -8,6 +8,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -45,7 +46,7 @@ func (p Parts) parsePublication(ctx context.Context, given *v1.Publication, sour
 		return nil, fault.New(fault.InvalidArgument,
 			"every file needs an upload_id or a digest, except that in a commit exactly one has neither and gets the committed bytes")
 	}
-	if repositoryOf(ctx).Kind != catalog.KindHosted {
+	if repositoryOf(ctx).Kind != repository.KindHosted {
 		return publication, nil // A cache stores what it may not serve, to know its date and its parts.
 	}
 	verdicts, err := p.writeVerdicts(ctx, publication.Package)
@@ -75,7 +76,7 @@ func parseVersionSpec(c *call, given *v1.VersionSpec) (*catalog.VersionSpec, err
 		Publisher:  cmp.Or(given.GetPublisher(), c.principal.Name),
 		Prerelease: given.GetPrerelease(), UnindexedBytes: given.GetUnindexedBytes(),
 	}
-	isCached := c.repository.Kind == catalog.KindRemote
+	isCached := c.repository.Kind == repository.KindRemote
 	if isCached {
 		spec.Publisher = ""
 	}

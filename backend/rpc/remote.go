@@ -10,12 +10,11 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/stowage-registry/stowage/backend/auth"
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/policy"
-	"github.com/stowage-registry/stowage/backend/remote"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -26,9 +25,9 @@ const (
 
 type remoteService struct{ Parts }
 
-func (s remoteService) route(ctx context.Context, packages []string) (remote.Route, error) {
+func (s remoteService) route(ctx context.Context, packages []string) (repository.Route, error) {
 	c := callOf(ctx)
-	route, err := s.Remotes.Route(ctx, c.repository, packages, c.canRead)
+	route, err := s.Repositories.Route(ctx, c.repository, packages, c.canRead)
 	// A client sends its credentials only after a refusal.
 	if err == nil && route.Hidden && len(route.Sources) == 0 {
 		err = anyToken(ctx, c, nil)
@@ -37,7 +36,7 @@ func (s remoteService) route(ctx context.Context, packages []string) (remote.Rou
 }
 
 // describe returns a source with the rules that it has for a package, which may have no name.
-func (s remoteService) describe(ctx context.Context, source *catalog.Repository, packages []string) (*v1.Source, error) {
+func (s remoteService) describe(ctx context.Context, source *repository.Repository, packages []string) (*v1.Source, error) {
 	c := callOf(ctx)
 	described := &v1.Source{Repository: source.Name.String(), Kind: source.Kind}
 	if source.Remote != nil && c.mayFill(source) == nil {
@@ -49,7 +48,7 @@ func (s remoteService) describe(ctx context.Context, source *catalog.Repository,
 	if len(packages) == 0 {
 		return described, nil
 	}
-	var via *catalog.Repository
+	var via *repository.Repository
 	if c.repository.Virtual != nil {
 		via = c.repository
 	}
@@ -67,9 +66,9 @@ func (s remoteService) ResolveSources(ctx context.Context, request *v1.ResolveSo
 	if err != nil {
 		return nil, err
 	}
-	var route remote.Route
+	var route repository.Route
 	if request.GetForWriting() {
-		route, err = s.Remotes.Route(ctx, repositoryOf(ctx), packages, callOf(ctx).canRead)
+		route, err = s.Repositories.Route(ctx, repositoryOf(ctx), packages, callOf(ctx).canRead)
 		route.Sources = nil
 	} else {
 		route, err = s.route(ctx, packages)
@@ -99,7 +98,7 @@ func (s remoteService) FilterNames(ctx context.Context, request *v1.FilterNamesR
 		return nil, err
 	}
 	route, err := s.route(ctx, nil)
-	at := slices.IndexFunc(route.Sources, func(source *catalog.Repository) bool { return source.Remote != nil })
+	at := slices.IndexFunc(route.Sources, func(source *repository.Repository) bool { return source.Remote != nil })
 	if err != nil || at < 0 {
 		return &v1.FilterNamesResponse{}, err
 	}
@@ -111,7 +110,7 @@ func (s remoteService) FilterNames(ctx context.Context, request *v1.FilterNamesR
 		return nil, err
 	}
 	valid := slices.DeleteFunc(slices.Clone(request.GetNames()), func(name string) bool { return names.CheckEntry("package", name) != nil })
-	showable, err := s.Remotes.Showable(ctx, repositoryOf(ctx), route.Sources[at], valid)
+	showable, err := s.Repositories.Showable(ctx, repositoryOf(ctx), route.Sources[at], valid)
 	return &v1.FilterNamesResponse{Source: source, Names: showable}, err
 }
 
@@ -134,7 +133,7 @@ func (s remoteService) Forward(ctx context.Context, request *v1.ForwardRequest) 
 
 func (s remoteService) GetUpstreamStatus(ctx context.Context, _ *v1.GetUpstreamStatusRequest) (*v1.GetUpstreamStatusResponse, error) {
 	repo := repositoryOf(ctx)
-	if err := repo.MustBe(catalog.KindRemote); err != nil {
+	if err := repo.MustBe(repository.KindRemote); err != nil {
 		return nil, err
 	}
 	response := &v1.GetUpstreamStatusResponse{Offline: repo.Remote.Settings.GetOffline(), BreakerState: s.Gate.UpstreamBreaker(repo.Name.String())}
@@ -147,7 +146,7 @@ func (s remoteService) GetUpstreamStatus(ctx context.Context, _ *v1.GetUpstreamS
 }
 
 func (s remoteService) ReleaseName(ctx context.Context, request *v1.ReleaseNameRequest) (*v1.ReleaseNameResponse, error) {
-	return &v1.ReleaseNameResponse{}, s.Catalog.ReleaseName(ctx, repositoryOf(ctx), request.GetPackage())
+	return &v1.ReleaseNameResponse{}, s.Repositories.ReleaseName(ctx, repositoryOf(ctx), request.GetPackage())
 }
 
 func (s remoteService) SetAlias(ctx context.Context, request *v1.SetAliasRequest) (*v1.SetAliasResponse, error) {
@@ -156,19 +155,19 @@ func (s remoteService) SetAlias(ctx context.Context, request *v1.SetAliasRequest
 	if err != nil {
 		return nil, err
 	}
-	repo, err := s.Catalog.Repository(ctx, name)
+	repo, err := s.Repositories.Get(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return &v1.SetAliasResponse{}, s.Catalog.SetAlias(ctx, catalog.AliasKey{Host: alias.GetHost(), PathPrefix: alias.GetPathPrefix()}, repo)
+	return &v1.SetAliasResponse{}, s.Repositories.SetAlias(ctx, repository.AliasKey{Host: alias.GetHost(), PathPrefix: alias.GetPathPrefix()}, repo)
 }
 
 func (s remoteService) DeleteAlias(ctx context.Context, request *v1.DeleteAliasRequest) (*v1.DeleteAliasResponse, error) {
-	return &v1.DeleteAliasResponse{}, s.Catalog.DeleteAlias(ctx, catalog.AliasKey{Host: request.GetHost(), PathPrefix: request.GetPathPrefix()})
+	return &v1.DeleteAliasResponse{}, s.Repositories.DeleteAlias(ctx, repository.AliasKey{Host: request.GetHost(), PathPrefix: request.GetPathPrefix()})
 }
 
 func (s remoteService) ListAliases(ctx context.Context, _ *v1.ListAliasesRequest) (*v1.ListAliasesResponse, error) {
-	rows, err := s.Catalog.Aliases(ctx)
+	rows, err := s.Repositories.Aliases(ctx)
 	return &v1.ListAliasesResponse{Aliases: convertAll(rows, func(row query.ListAliasesRow) *v1.Alias {
 		return &v1.Alias{Host: row.Host, PathPrefix: row.PathPrefix, Repository: row.Namespace + "/" + row.Repository, Format: v1.Format(row.Format)}
 	})}, err

@@ -8,33 +8,33 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/stowage-registry/stowage/backend/auth"
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
 type repositoryService struct{ Parts }
 
 func (s repositoryService) CreateRepository(ctx context.Context, request *v1.CreateRepositoryRequest) (*v1.CreateRepositoryResponse, error) {
-	c, kind := callOf(ctx), cmp.Or(request.GetKind(), catalog.KindHosted)
-	spec := catalog.RepositorySpec{Name: c.scope, Format: request.GetFormat(), Public: request.GetPublic()}
+	c, kind := callOf(ctx), cmp.Or(request.GetKind(), repository.KindHosted)
+	spec := repository.Spec{Name: c.scope, Format: request.GetFormat(), Public: request.GetPublic()}
 	err := checkSettingsFit(kind, request)
 	switch {
 	case err != nil:
-	case kind == catalog.KindHosted:
+	case kind == repository.KindHosted:
 		spec.Policy, err = parseOptionalPolicy(request.GetPolicy())
-	case kind == catalog.KindRemote:
+	case kind == repository.KindRemote:
 		spec.Remote, err = s.Remotes.Configure(nil, request.GetRemote(), request.GetCredential())
-	case kind == catalog.KindVirtual:
-		spec.Virtual, err = catalog.ParseVirtual(request.GetVirtual(), spec.Format, nil, s.memberFinder(ctx))
+	case kind == repository.KindVirtual:
+		spec.Virtual, err = repository.ParseVirtual(request.GetVirtual(), spec.Format, nil, s.memberFinder(ctx))
 	default:
 		err = fault.New(fault.InvalidArgument, "unknown repository kind %v", kind)
 	}
 	if err != nil {
 		return nil, err
 	}
-	created, err := s.Catalog.CreateRepository(ctx, spec)
+	created, err := s.Repositories.Create(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -49,27 +49,27 @@ func checkSettingsFit(kind v1.RepositoryKind, request interface {
 	GetVirtual() *v1.VirtualSettings
 }) error {
 	switch {
-	case request.GetPolicy() != nil && kind != catalog.KindHosted:
+	case request.GetPolicy() != nil && kind != repository.KindHosted:
 		return fault.New(fault.InvalidArgument, "only a hosted repository has a policy on its versions and tags")
-	case (request.GetRemote() != nil || request.GetCredential() != nil) && kind != catalog.KindRemote:
+	case (request.GetRemote() != nil || request.GetCredential() != nil) && kind != repository.KindRemote:
 		return fault.New(fault.InvalidArgument, "only a remote repository has an upstream")
-	case request.GetVirtual() != nil && kind != catalog.KindVirtual:
+	case request.GetVirtual() != nil && kind != repository.KindVirtual:
 		return fault.New(fault.InvalidArgument, "only a virtual repository has members")
 	}
 	return nil
 }
 
 // readableRepository gives the same refusal for a private repository and a missing one.
-func (p Parts) readableRepository(ctx context.Context, name names.Scope) (*catalog.Repository, error) {
-	repo, err := p.Catalog.Repository(ctx, name)
+func (p Parts) readableRepository(ctx context.Context, name names.Scope) (*repository.Repository, error) {
+	repo, err := p.Repositories.Get(ctx, name)
 	if err == nil && repo.Public {
 		return repo, nil
 	}
 	return repo, cmp.Or(callOf(ctx).require(auth.Reader, name), err)
 }
 
-func (s repositoryService) memberFinder(ctx context.Context) func(names.Scope) (*catalog.Repository, error) {
-	return func(name names.Scope) (*catalog.Repository, error) { return s.readableRepository(ctx, name) }
+func (s repositoryService) memberFinder(ctx context.Context) func(names.Scope) (*repository.Repository, error) {
+	return func(name names.Scope) (*repository.Repository, error) { return s.readableRepository(ctx, name) }
 }
 
 func (s repositoryService) GetRepository(ctx context.Context, request *v1.GetRepositoryRequest) (_ *v1.GetRepositoryResponse, err error) {
@@ -86,7 +86,7 @@ func (s repositoryService) GetRepository(ctx context.Context, request *v1.GetRep
 }
 
 func (s repositoryService) dependents(ctx context.Context) (*v1.Dependents, error) {
-	found, err := s.Catalog.Dependents(ctx, repositoryOf(ctx))
+	found, err := s.Repositories.Dependents(ctx, repositoryOf(ctx))
 	dependents := &v1.Dependents{}
 	for _, repo := range found {
 		if callOf(ctx).canRead(repo) {
@@ -99,31 +99,31 @@ func (s repositoryService) dependents(ctx context.Context) (*v1.Dependents, erro
 }
 
 func (s repositoryService) ListRepositories(ctx context.Context, request *v1.ListRepositoriesRequest) (*v1.ListRepositoriesResponse, error) {
-	filter := catalog.RepositoryFilter{
+	filter := repository.Filter{
 		Scopes: callOf(ctx).principal.ReadableScopes(), Namespace: request.GetNamespace(), Format: request.GetFormat(),
 	}
 	if _, err := names.ParseNamespace(filter.Namespace); err != nil && filter.Namespace != "" {
 		return nil, err
 	}
 	page, next, err := paginate(request,
-		func(after string, limit int32) ([]*catalog.Repository, error) {
-			return s.Catalog.ListRepositories(ctx, filter, after, limit)
+		func(after string, limit int32) ([]*repository.Repository, error) {
+			return s.Repositories.List(ctx, filter, after, limit)
 		},
-		func(repo *catalog.Repository) string { return repo.Name.String() }, callOf(ctx).repositoryProto)
+		func(repo *repository.Repository) string { return repo.Name.String() }, callOf(ctx).repositoryProto)
 	return &v1.ListRepositoriesResponse{Repositories: page, NextPageToken: next}, err
 }
 
 func (s repositoryService) UpdateRepository(ctx context.Context, request *v1.UpdateRepositoryRequest) (*v1.UpdateRepositoryResponse, error) {
-	repo, update := repositoryOf(ctx), catalog.RepositoryUpdate{Public: request.Public, ExpectedRevision: request.GetExpectedRevision()}
+	repo, update := repositoryOf(ctx), repository.Update{Public: request.Public, ExpectedRevision: request.GetExpectedRevision()}
 	response := &v1.UpdateRepositoryResponse{}
 	// What is wrong with stale settings may be only that they are stale.
 	err := cmp.Or(checkSettingsFit(repo.Kind, request), repo.ExpectRevision(update.ExpectedRevision))
 	switch {
 	case err != nil:
 	case request.GetVirtual() != nil:
-		update.Virtual, err = catalog.ParseVirtual(request.GetVirtual(), repo.Format, repo.Virtual, s.memberFinder(ctx))
-	case repo.Kind == catalog.KindRemote:
-		update.Remote = func(current *catalog.Remote) (*catalog.Remote, error) {
+		update.Virtual, err = repository.ParseVirtual(request.GetVirtual(), repo.Format, repo.Virtual, s.memberFinder(ctx))
+	case repo.Kind == repository.KindRemote:
+		update.Remote = func(current *repository.Remote) (*repository.Remote, error) {
 			next, err := s.Remotes.Configure(current, request.GetRemote(), request.GetCredential())
 			response.CredentialDropped = err == nil && request.GetCredential() == nil && len(next.Credential) < len(current.Credential)
 			return next, err
@@ -134,7 +134,7 @@ func (s repositoryService) UpdateRepository(ctx context.Context, request *v1.Upd
 	if err != nil {
 		return nil, err
 	}
-	updated, err := s.Catalog.UpdateRepository(ctx, repo, update)
+	updated, err := s.Repositories.Update(ctx, repo, update)
 	if err != nil {
 		return nil, err
 	}
@@ -147,20 +147,20 @@ func (s repositoryService) DeleteRepository(ctx context.Context, request *v1.Del
 	if err != nil {
 		return nil, err
 	}
-	versions, err := s.Catalog.DeleteRepository(ctx, repositoryOf(ctx), request.GetDestructive())
+	versions, err := s.Repositories.Delete(ctx, repositoryOf(ctx), request.GetDestructive())
 	return &v1.DeleteRepositoryResponse{DeletedVersions: versions, Dependents: dependents}, err
 }
 
-func parseOptionalPolicy(given *v1.RepositoryPolicy) (parsed *catalog.Policy, err error) {
+func parseOptionalPolicy(given *v1.RepositoryPolicy) (parsed *repository.Policy, err error) {
 	if given != nil {
-		parsed = &catalog.Policy{}
-		*parsed, err = catalog.ParsePolicy(given)
+		parsed = &repository.Policy{}
+		*parsed, err = repository.ParsePolicy(given)
 	}
 	return parsed, err
 }
 
 // repositoryProto shows only an admin the names of members and upstreams, which may be private.
-func (c *call) repositoryProto(repo *catalog.Repository) *v1.Repository {
+func (c *call) repositoryProto(repo *repository.Repository) *v1.Repository {
 	shown := &v1.Repository{
 		Name: repo.Name.String(), Format: repo.Format, Kind: repo.Kind, Public: repo.Public,
 		Policy: repo.Policy.Proto(), CreateTime: timestamppb.New(repo.CreatedAt), Revision: repo.Revision, HasUpstream: repo.HasUpstream(),

@@ -16,7 +16,7 @@ import (
 )
 
 func (s lifecycleService) GetRetention(ctx context.Context, _ *v1.GetRetentionRequest) (*v1.GetRetentionResponse, error) {
-	policy, settled, err := s.Catalog.Retention(ctx, repositoryOf(ctx))
+	policy, settled, err := s.Repositories.Retention(ctx, repositoryOf(ctx))
 	response := &v1.GetRetentionResponse{Policy: policy.Proto(), Revision: repositoryOf(ctx).Revision}
 	if !policy.IsEmpty() {
 		response.NextRunTime = timestamppb.New(settled.Add(s.Lifecycle.RetentionInterval))
@@ -29,7 +29,7 @@ func (s lifecycleService) SetRetention(ctx context.Context, request *v1.SetReten
 	if err != nil {
 		return nil, err
 	}
-	return &v1.SetRetentionResponse{}, s.Catalog.SetRetention(ctx, repositoryOf(ctx), policy, request.GetExpectedRevision())
+	return &v1.SetRetentionResponse{}, s.Repositories.SetRetention(ctx, repositoryOf(ctx), policy, request.GetExpectedRevision())
 }
 
 func (s lifecycleService) PreviewRetention(ctx context.Context, request *v1.PreviewRetentionRequest) (*v1.PreviewRetentionResponse, error) {
@@ -53,7 +53,7 @@ func (s lifecycleService) retain(ctx context.Context, kind v1.TaskKind, given *v
 	}
 	policy, err := retention.Parse(given)
 	if given == nil {
-		policy, _, err = s.Catalog.Retention(ctx, repositoryOf(ctx))
+		policy, _, err = s.Repositories.Retention(ctx, repositoryOf(ctx))
 	}
 	if err != nil {
 		return lifecycle.Task{}, err

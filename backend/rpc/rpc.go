@@ -19,6 +19,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/lifecycle"
 	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/remote"
+	"github.com/stowage-registry/stowage/backend/repository"
 	"github.com/stowage-registry/stowage/backend/upload"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 	"github.com/stowage-registry/stowage/internal/disk"
@@ -29,6 +30,7 @@ type Parts struct {
 	Audit        *audit.Log
 	Changes      *changes.Feed
 	Auth         *auth.Directory
+	Repositories *repository.Service
 	Catalog      *catalog.Catalog
 	Policy       *policy.Service
 	Ledger       *accounting.Ledger

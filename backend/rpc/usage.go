@@ -25,7 +25,7 @@ func (s usageService) read(ctx context.Context, scope accounting.Scope) (account
 }
 
 func (s usageService) GetNamespaceUsage(ctx context.Context, request *v1.GetNamespaceUsageRequest) (*v1.GetNamespaceUsageResponse, error) {
-	namespace, err := s.Catalog.Namespace(ctx, request.GetNamespace())
+	namespace, err := s.Repositories.Namespace(ctx, request.GetNamespace())
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (s usageService) ListLargestPackages(ctx context.Context, request *v1.ListL
 	if request.GetLimit() < 0 {
 		return nil, fault.New(fault.InvalidArgument, "the limit cannot be negative")
 	}
-	namespace, err := s.Catalog.Namespace(ctx, request.GetNamespace())
+	namespace, err := s.Repositories.Namespace(ctx, request.GetNamespace())
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (s usageService) ListLargestPackages(ctx context.Context, request *v1.ListL
 }
 
 func (s usageService) ReconcileNamespace(ctx context.Context, request *v1.ReconcileNamespaceRequest) (*v1.ReconcileNamespaceResponse, error) {
-	namespace, err := s.Catalog.Namespace(ctx, request.GetNamespace())
+	namespace, err := s.Repositories.Namespace(ctx, request.GetNamespace())
 	if err != nil {
 		return nil, err
 	}

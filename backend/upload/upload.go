@@ -21,6 +21,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/jobs"
+	"github.com/stowage-registry/stowage/backend/repository"
 )
 
 const (
@@ -57,7 +58,7 @@ func New(database *db.DB, store blobstore.Store, gate *admission.Gate, cat *cata
 
 // Owner is who a session belongs to. To anyone else it does not exist.
 type Owner struct {
-	Repository *catalog.Repository
+	Repository *repository.Repository
 	Principal  *auth.Principal
 }
 

@@ -1,4 +1,4 @@
-package catalog
+package repository
 
 import (
 	"cmp"
@@ -9,8 +9,6 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/stowage-registry/stowage/backend/audit"
-	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
@@ -187,45 +185,7 @@ func virtualOf(ctx context.Context, q *query.Queries, row query.Repository) (*Vi
 			return nil, fmt.Errorf("member %s of %s has no row", id, row.Name)
 		}
 		found := rows[at]
-		virtual.Members = append(virtual.Members, memberOf(repositoryOf(found.Namespace, found.Repository), found.Repository.DeletedAt != nil, stored.GetMembers()[i]))
+		virtual.Members = append(virtual.Members, memberOf(FromRow(found.Namespace, found.Repository), found.Repository.DeletedAt != nil, stored.GetMembers()[i]))
 	}
 	return virtual, nil
-}
-
-// HeldNames returns those of the names that a hosted member has, or has had and
-// not released. It reads past every cache, so a publish counts at once.
-func (c *Catalog) HeldNames(ctx context.Context, virtual *Virtual, packages []string) ([]string, error) {
-	params := query.HeldAmongParams{Names: packages}
-	for _, member := range virtual.Members {
-		if member.Kind == KindHosted {
-			params.RepositoryIDs = append(params.RepositoryIDs, member.ID)
-		}
-	}
-	if len(params.RepositoryIDs) == 0 || len(packages) == 0 {
-		return nil, nil
-	}
-	return c.db.Read.HeldAmong(ctx, params)
-}
-
-// ReleaseName keeps writers out, so that none holds the name again unseen.
-func (c *Catalog) ReleaseName(ctx context.Context, repo *Repository, name string) error {
-	if err := names.CheckEntry("package", name); err != nil {
-		return err
-	}
-	return c.changeRepository(ctx, repo, func(tx *db.Tx, _ *Repository) error {
-		live, err := tx.HasLiveVersionsNamed(ctx, query.HasLiveVersionsNamedParams{NamespaceID: repo.NamespaceID, RepositoryID: repo.ID, Name: name})
-		if err != nil {
-			return err
-		}
-		if live {
-			return fault.New(fault.InUse, "%s still has versions of %s: delete them first", repo.Name, name)
-		}
-		if _, err = tx.ReleaseName(ctx, query.ReleaseNameParams{RepositoryID: repo.ID, Name: name}); db.NoRows(err) {
-			return fault.New(fault.NotFound, "%s does not hold the name %s", repo.Name, name)
-		}
-		if err != nil {
-			return err
-		}
-		return c.audit(ctx, tx, audit.NameRelease, repo.Name, name)
-	})
 }

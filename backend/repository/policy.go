@@ -1,4 +1,4 @@
-package catalog
+package repository
 
 import (
 	"cmp"
@@ -78,17 +78,21 @@ func formatOption[T any](format v1.Format, option protoreflect.ExtensionType) (v
 // ProbePath is what a health check asks the upstream for.
 func (r *Repository) ProbePath() string { return formatOption[string](r.Format, v1.E_ProbePath) }
 
-func (r *Repository) tagsExpire() bool { return formatOption[bool](r.Format, v1.E_TagsExpire) }
+// TagsExpire reports whether retention may take a tagged version.
+func (r *Repository) TagsExpire() bool { return formatOption[bool](r.Format, v1.E_TagsExpire) }
 
-func (r *Repository) hasSingleIndex() bool {
+// HasSingleIndex reports whether all of a package's versions must fit into one document.
+func (r *Repository) HasSingleIndex() bool {
 	return r.Kind == KindHosted && formatOption[bool](r.Format, v1.E_SingleIndex)
 }
 
-func (r *Repository) checksumsFollow() bool {
+// ChecksumsFollow reports whether clients send a file's checksums after the file.
+func (r *Repository) ChecksumsFollow() bool {
 	return r.Kind == KindHosted && formatOption[bool](r.Format, v1.E_ChecksumsFollow)
 }
 
-func (r *Repository) mayOverwrite(version string) bool {
+// MayOverwrite reports whether a version's files may be replaced.
+func (r *Repository) MayOverwrite(version string) bool {
 	_, mutable := names.FirstMatch(r.Policy.MutableVersions, version)
 	// A cache takes a file only when it lacks it, and must not wait for a purge.
 	return mutable || r.Kind == KindRemote
@@ -107,8 +111,8 @@ func (r *Repository) CheckVersionAllowed(version string) error {
 	return nil
 }
 
-// checkTagMutable is for a tag that exists and is about to move or go.
-func (r *Repository) checkTagMutable(tag string) error {
+// CheckTagMutable is for a tag that exists and is about to move or go.
+func (r *Repository) CheckTagMutable(tag string) error {
 	if pattern, immutable := names.FirstMatch(r.Policy.ImmutableTags, tag); immutable {
 		return fault.New(fault.PolicyViolation,
 			"tag %s cannot be moved or deleted under the policy of %s: immutable_tags has %q", tag, r.Name, pattern)

@@ -1,4 +1,4 @@
-package catalog
+package repository
 
 import (
 	"context"
@@ -53,8 +53,8 @@ func mergeLabels(stored []string, changes []Label) ([]string, error) {
 }
 
 // SetLabels changes the given labels of a namespace, and keeps the others.
-func (c *Catalog) SetLabels(ctx context.Context, name string, changes []Label) (namespace query.Namespace, err error) {
-	err = c.db.Transact(ctx, func(tx *db.Tx) error {
+func (s *Service) SetLabels(ctx context.Context, name string, changes []Label) (namespace query.Namespace, err error) {
+	err = s.db.Transact(ctx, func(tx *db.Tx) error {
 		if namespace, err = tx.LockNamespace(ctx, name); err != nil {
 			return namespaceError(err, name)
 		}
@@ -64,7 +64,7 @@ func (c *Catalog) SetLabels(ctx context.Context, name string, changes []Label) (
 		if err := tx.SetLabels(ctx, query.SetLabelsParams{ID: namespace.ID, Labels: namespace.Labels}); err != nil {
 			return err
 		}
-		return c.audit(ctx, tx, audit.NamespaceLabels, names.Scope{Namespace: name}, strings.Join(namespace.Labels, ", "))
+		return s.audit(ctx, tx, audit.NamespaceLabels, names.Scope{Namespace: name}, strings.Join(namespace.Labels, ", "))
 	})
 	return namespace, err
 }

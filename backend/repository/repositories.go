@@ -1,8 +1,7 @@
-package catalog
+package repository
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -44,11 +43,11 @@ type Repository struct {
 	// Remote and Virtual are set for their kind, except within a write or as a Member.
 	Remote  *Remote
 	Virtual *Virtual
-	// NamespaceQuota is set only by Catalog.Repository, for early refusals.
+	// NamespaceQuota is set only by Service.Get, for early refusals.
 	NamespaceQuota *int64
 
-	// purging is set only for a purge, which alone sees deleted repositories.
-	purging bool
+	// Purging is set only for a purge, which alone sees deleted repositories.
+	Purging bool
 }
 
 // weight is roughly the memory that a cached repository holds.
@@ -58,9 +57,6 @@ func (r *Repository) weight() int {
 	}
 	return entryBytes
 }
-
-// Extent is the repository by its ids.
-func (r *Repository) Extent() Extent { return Extent{r.NamespaceID, r.ID} }
 
 // UsageScope is where the repository's counters are kept.
 func (r *Repository) UsageScope() accounting.Scope {
@@ -88,9 +84,9 @@ func (r *Repository) settings() string {
 	return strings.Join(words, ", ")
 }
 
-// detailed is repositoryOf with the settings of the repository's kind.
+// detailed is FromRow with the settings of the repository's kind.
 func detailed(ctx context.Context, q *query.Queries, namespace string, row query.Repository) (_ *Repository, err error) {
-	repo := repositoryOf(namespace, row)
+	repo := FromRow(namespace, row)
 	switch repo.Kind {
 	case KindRemote:
 		repo.Remote, err = remoteOf(row)
@@ -118,11 +114,12 @@ func (r *Repository) saveSettings(ctx context.Context, tx *db.Tx) (err error) {
 	return tx.SetRepositorySettings(ctx, params)
 }
 
-func repositoryOf(namespace string, row query.Repository) *Repository {
+// FromRow leaves out the settings of a remote or virtual repository.
+func FromRow(namespace string, row query.Repository) *Repository {
 	return &Repository{
 		ID: row.ID, NamespaceID: row.NamespaceID, Name: names.Scope{Namespace: namespace, Repository: row.Name},
 		Format: v1.Format(row.Format), Kind: v1.RepositoryKind(row.Kind), Public: row.Public, CreatedAt: row.CreatedAt,
-		Revision: row.Revision, purging: row.Purging,
+		Revision: row.Revision, Purging: row.Purging,
 		Policy: Policy{
 			MutableVersions: row.MutableVersions, AllowedVersions: row.AllowedVersions, DeniedVersions: row.DeniedVersions,
 			ImmutableTags: row.ImmutableTags, RequiredTag: row.RequiredTag,
@@ -130,8 +127,8 @@ func repositoryOf(namespace string, row query.Repository) *Repository {
 	}
 }
 
-// RepositorySpec describes a repository to create.
-type RepositorySpec struct {
+// Spec describes a repository to create.
+type Spec struct {
 	Name   names.Scope
 	Format v1.Format
 	Public bool
@@ -142,20 +139,20 @@ type RepositorySpec struct {
 	Virtual *Virtual
 }
 
-// CreateRepository creates an empty repository.
-func (c *Catalog) CreateRepository(ctx context.Context, spec RepositorySpec) (created *Repository, err error) {
-	err = c.db.Transact(ctx, func(tx *db.Tx) error {
-		created, err = c.CreateRepositoryIn(ctx, tx, spec)
+// Create creates an empty repository.
+func (s *Service) Create(ctx context.Context, spec Spec) (created *Repository, err error) {
+	err = s.db.Transact(ctx, func(tx *db.Tx) error {
+		created, err = s.CreateIn(ctx, tx, spec)
 		return err
 	})
 	if err == nil {
-		c.ledger.Journaled(created.UsageScope()) // The drain starts its history.
+		s.ledger.Journaled(created.UsageScope()) // The drain starts its history.
 	}
 	return created, err
 }
 
-// CreateRepositoryIn is CreateRepository within the caller's transaction.
-func (c *Catalog) CreateRepositoryIn(ctx context.Context, tx *db.Tx, spec RepositorySpec) (*Repository, error) {
+// CreateIn is Create within the caller's transaction.
+func (s *Service) CreateIn(ctx context.Context, tx *db.Tx, spec Spec) (*Repository, error) {
 	policy, err := defaultPolicy(spec.Format)
 	if err != nil {
 		return nil, err
@@ -177,7 +174,7 @@ func (c *Catalog) CreateRepositoryIn(ctx context.Context, tx *db.Tx, spec Reposi
 		return nil, namespaceError(err, spec.Name.Namespace)
 	}
 	row, err := tx.CreateRepository(ctx, query.CreateRepositoryParams{
-		NamespaceID: namespace.ID, Name: spec.Name.Repository, Now: c.clock.Now(),
+		NamespaceID: namespace.ID, Name: spec.Name.Repository, Now: s.clock.Now(),
 		Format: int32(spec.Format), Kind: int32(kind), Public: spec.Public,
 		MutableVersions: policy.MutableVersions, AllowedVersions: policy.AllowedVersions, DeniedVersions: policy.DeniedVersions,
 		ImmutableTags: policy.ImmutableTags, RequiredTag: policy.RequiredTag,
@@ -188,7 +185,7 @@ func (c *Catalog) CreateRepositoryIn(ctx context.Context, tx *db.Tx, spec Reposi
 	if err != nil {
 		return nil, err
 	}
-	created := repositoryOf(namespace.Name, row)
+	created := FromRow(namespace.Name, row)
 	created.Remote, created.Virtual = spec.Remote, spec.Virtual
 	if err := created.saveSettings(ctx, tx); err != nil {
 		return created, err
@@ -196,99 +193,56 @@ func (c *Catalog) CreateRepositoryIn(ctx context.Context, tx *db.Tx, spec Reposi
 	if err := accounting.CreateScope(ctx, tx, created.UsageScope()); err != nil {
 		return created, err
 	}
-	return created, c.audit(ctx, tx, audit.RepositoryCreate, spec.Name, created.settings())
+	return created, s.audit(ctx, tx, audit.RepositoryCreate, spec.Name, created.settings())
 }
 
-// Repository finds a repository by name.
-func (c *Catalog) Repository(ctx context.Context, name names.Scope) (*Repository, error) {
-	return c.repositories.Get(name, c.feed.Repositories(), func() (*Repository, error) {
-		row, err := c.db.Read.FindRepository(ctx, query.FindRepositoryParams{Namespace: name.Namespace, Name: name.Repository})
+// Get finds a repository by name.
+func (s *Service) Get(ctx context.Context, name names.Scope) (*Repository, error) {
+	return s.repositories.Get(name, s.feed.Repositories(), func() (*Repository, error) {
+		row, err := s.db.Read.FindRepository(ctx, query.FindRepositoryParams{Namespace: name.Namespace, Name: name.Repository})
 		if err != nil {
 			return nil, repositoryError(err, name)
 		}
-		found, err := detailed(ctx, c.db.Read, name.Namespace, row.Repository)
+		found, err := detailed(ctx, s.db.Read, name.Namespace, row.Repository)
 		found.NamespaceQuota = row.QuotaBytes
 		return found, err
 	})
 }
 
-// RepositoryByID finds a live repository that had the name, past the cache.
-func (c *Catalog) RepositoryByID(ctx context.Context, name names.Scope, id uuid.UUID) (*Repository, error) {
-	row, err := c.db.Read.GetLiveRepository(ctx, id)
-	return repositoryOf(name.Namespace, row), repositoryError(err, name)
+// GetByID finds a live repository that had the name, past the cache.
+func (s *Service) GetByID(ctx context.Context, name names.Scope, id uuid.UUID) (*Repository, error) {
+	row, err := s.db.Read.GetLiveRepository(ctx, id)
+	return FromRow(name.Namespace, row), repositoryError(err, name)
 }
 
-// Extent finds the ids of a live scope.
-func (c *Catalog) Extent(ctx context.Context, scope names.Scope) (Extent, error) {
-	switch {
-	case scope.Namespace == "":
-		return Extent{}, nil
-	case scope.Repository == "":
-		namespace, err := c.Namespace(ctx, scope.Namespace)
-		return Extent{Namespace: namespace.ID}, err
-	}
-	repo, err := c.Repository(ctx, scope)
-	if err != nil {
-		return Extent{}, err
-	}
-	return repo.Extent(), nil
-}
-
-// RepositoryFilter picks repositories that are public or within the Scopes.
-type RepositoryFilter struct {
+// Filter picks repositories that are public or within the Scopes.
+type Filter struct {
 	Scopes    []string
 	Namespace string
 	Format    v1.Format
 }
 
-// ListRepositories returns repositories in the order of their names followed by
+// List returns repositories in the order of their names followed by
 // a slash, which is the order of the paths below them.
-func (c *Catalog) ListRepositories(ctx context.Context, filter RepositoryFilter, after string, limit int32) ([]*Repository, error) {
-	rows, err := c.db.Read.ListRepositories(ctx, query.ListRepositoriesParams{
+func (s *Service) List(ctx context.Context, filter Filter, after string, limit int32) ([]*Repository, error) {
+	rows, err := s.db.Read.ListRepositories(ctx, query.ListRepositoriesParams{
 		Scopes: filter.Scopes, Namespace: filter.Namespace, Format: int32(filter.Format), After: after + "/", MaxRows: limit,
 	})
 	repositories := make([]*Repository, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {
-		repositories[i], err = detailed(ctx, c.db.Read, rows[i].Namespace, rows[i].Repository)
+		repositories[i], err = detailed(ctx, s.db.Read, rows[i].Namespace, rows[i].Repository)
 	}
 	return repositories, err
 }
 
-// DeleteRepository moves a repository to the trash, and returns how many
-// versions went with it.
-func (c *Catalog) DeleteRepository(ctx context.Context, repo *Repository, destructive bool) (versions int64, err error) {
-	err = c.changeRepository(ctx, repo, func(tx *db.Tx, _ *Repository) error {
-		versions, err = tx.CountLiveVersionsOfRepository(ctx, query.CountLiveVersionsOfRepositoryParams{
-			NamespaceID: repo.NamespaceID, RepositoryID: repo.ID,
-		})
-		if err != nil {
-			return err
-		}
-		if versions > 0 && !destructive {
-			return fault.New(fault.InUse, "repository %s holds versions (%d): deleting it needs the destructive flag", repo.Name, versions)
-		}
-		if err := tx.TrashRepository(ctx, query.TrashRepositoryParams{ID: repo.ID, Now: c.clock.Now()}); err != nil {
-			return err
-		}
-		if err := c.audit(ctx, tx, audit.RepositoryDelete, repo.Name, fmt.Sprint("versions: ", versions)); err != nil {
-			return err
-		}
-		return accounting.Record(ctx, tx, repo.UsageScope(), accounting.Movement{Repository: accounting.Storage{Versions: -versions}}, c.clock.Now())
-	})
-	if err != nil {
-		return 0, err
-	}
-	return versions, c.awaitShimsIfAliased(ctx, repo.ID)
-}
-
 // changeRepository waits for the writes under way, and keeps new ones out.
-func (c *Catalog) changeRepository(ctx context.Context, repo *Repository, work func(*db.Tx, *Repository) error) error {
-	defer c.ledger.Journaled(repo.UsageScope())
-	return c.db.Transact(ctx, func(tx *db.Tx) error {
+func (s *Service) changeRepository(ctx context.Context, repo *Repository, work func(*db.Tx, *Repository) error) error {
+	defer s.ledger.Journaled(repo.UsageScope())
+	return s.db.Transact(ctx, func(tx *db.Tx) error {
 		if err := tx.Own(ctx, db.LockRepository, repo.ID); err != nil {
 			return err
 		}
-		current, err := reread(ctx, tx, repo)
+		current, err := Reread(ctx, tx, repo)
 		if err != nil {
 			return err
 		}
@@ -296,19 +250,19 @@ func (c *Catalog) changeRepository(ctx context.Context, repo *Repository, work f
 	})
 }
 
-// rereadInAnyState is the repositoryRead of a repository that may be in the trash.
-func rereadInAnyState(ctx context.Context, tx *db.Tx, repo *Repository) (*Repository, error) {
+// RereadInAnyState is Reread for a repository that may be in the trash.
+func RereadInAnyState(ctx context.Context, tx *db.Tx, repo *Repository) (*Repository, error) {
 	row, err := tx.GetRepositoryInAnyState(ctx, repo.ID)
-	return repositoryOf(repo.Name.Namespace, row), err
+	return FromRow(repo.Name.Namespace, row), err
 }
 
-// reread is the repositoryRead of a repository that must be live.
-func reread(ctx context.Context, tx *db.Tx, repo *Repository) (*Repository, error) {
+// Reread returns a live repository as it is under the lock that the transaction has taken.
+func Reread(ctx context.Context, tx *db.Tx, repo *Repository) (*Repository, error) {
 	row, err := tx.GetLiveRepository(ctx, repo.ID)
 	if err != nil {
 		return nil, repositoryError(err, repo.Name)
 	}
-	return repositoryOf(repo.Name.Namespace, row), nil
+	return FromRow(repo.Name.Namespace, row), nil
 }
 
 func repositoryError(err error, name names.Scope) error {
@@ -316,4 +270,16 @@ func repositoryError(err error, name names.Scope) error {
 		return fault.New(fault.RepositoryNotFound, "repository %s not found", name)
 	}
 	return err
+}
+
+// MustBe refuses a repository of another kind.
+func (r *Repository) MustBe(kind v1.RepositoryKind) error {
+	if r.Kind == kind {
+		return nil
+	}
+	reason := fault.InvalidArgument
+	if kind == KindHosted {
+		reason = fault.NotHosted
+	}
+	return fault.New(reason, "repository %s is %s, and this needs one that is %s", r.Name, kindName(r.Kind), kindName(kind))
 }

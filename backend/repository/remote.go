@@ -1,4 +1,4 @@
-package catalog
+package repository
 
 import (
 	"cmp"
@@ -65,12 +65,12 @@ func remoteOf(row query.Repository) (*Remote, error) {
 	return remote, nil
 }
 
-// RemoteRepositories returns all that are live.
-func (c *Catalog) RemoteRepositories(ctx context.Context) ([]*Repository, error) {
-	rows, err := c.db.Read.RepositoriesOfKind(ctx, int32(KindRemote))
+// ListRemote returns all that are live.
+func (s *Service) ListRemote(ctx context.Context) ([]*Repository, error) {
+	rows, err := s.db.Read.RepositoriesOfKind(ctx, int32(KindRemote))
 	repositories := make([]*Repository, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {
-		repositories[i], err = detailed(ctx, c.db.Read, rows[i].Namespace, rows[i].Repository)
+		repositories[i], err = detailed(ctx, s.db.Read, rows[i].Namespace, rows[i].Repository)
 	}
 	return repositories, err
 }

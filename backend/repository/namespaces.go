@@ -1,4 +1,4 @@
-package catalog
+package repository
 
 import (
 	"cmp"
@@ -23,25 +23,25 @@ type NamespaceSpec struct {
 }
 
 // CreateNamespace creates an empty namespace.
-func (c *Catalog) CreateNamespace(ctx context.Context, spec NamespaceSpec) (created query.Namespace, err error) {
-	err = c.db.Transact(ctx, func(tx *db.Tx) error {
-		created, err = c.CreateNamespaceIn(ctx, tx, spec)
+func (s *Service) CreateNamespace(ctx context.Context, spec NamespaceSpec) (created query.Namespace, err error) {
+	err = s.db.Transact(ctx, func(tx *db.Tx) error {
+		created, err = s.CreateNamespaceIn(ctx, tx, spec)
 		return err
 	})
 	if err == nil {
-		c.ledger.Journaled(accounting.NamespaceScope(created.ID)) // The drain starts its history.
+		s.ledger.Journaled(accounting.NamespaceScope(created.ID)) // The drain starts its history.
 	}
 	return created, err
 }
 
 // CreateNamespaceIn is CreateNamespace within the caller's transaction.
-func (c *Catalog) CreateNamespaceIn(ctx context.Context, tx *db.Tx, spec NamespaceSpec) (query.Namespace, error) {
+func (s *Service) CreateNamespaceIn(ctx context.Context, tx *db.Tx, spec NamespaceSpec) (query.Namespace, error) {
 	name, quota := spec.Name, spec.Quota
 	labels, err := mergeLabels(nil, spec.Labels)
 	if err := cmp.Or(checkQuota(quota), err); err != nil {
 		return query.Namespace{}, err
 	}
-	created, err := tx.CreateNamespace(ctx, query.CreateNamespaceParams{Name: name, QuotaBytes: quota, Labels: labels, Now: c.clock.Now()})
+	created, err := tx.CreateNamespace(ctx, query.CreateNamespaceParams{Name: name, QuotaBytes: quota, Labels: labels, Now: s.clock.Now()})
 	if db.NoRows(err) {
 		return created, fault.New(fault.AlreadyExists, "namespace %s already exists", name)
 	}
@@ -51,29 +51,29 @@ func (c *Catalog) CreateNamespaceIn(ctx context.Context, tx *db.Tx, spec Namespa
 	if err := accounting.CreateScope(ctx, tx, accounting.NamespaceScope(created.ID)); err != nil {
 		return created, err
 	}
-	return created, c.audit(ctx, tx, audit.NamespaceCreate, names.Scope{Namespace: name}, describeQuota(quota))
+	return created, s.audit(ctx, tx, audit.NamespaceCreate, names.Scope{Namespace: name}, describeQuota(quota))
 }
 
 // Namespace finds a namespace by name.
-func (c *Catalog) Namespace(ctx context.Context, name string) (query.Namespace, error) {
-	found, err := c.db.Read.GetNamespace(ctx, name)
+func (s *Service) Namespace(ctx context.Context, name string) (query.Namespace, error) {
+	found, err := s.db.Read.GetNamespace(ctx, name)
 	return found, namespaceError(err, name)
 }
 
 // ListNamespaces returns, by name, the namespaces that are among the scopes, or
 // all if "*" is.
-func (c *Catalog) ListNamespaces(ctx context.Context, scopes []string, after string, limit int32) ([]query.Namespace, error) {
-	return c.db.Read.ListNamespaces(ctx, query.ListNamespacesParams{
+func (s *Service) ListNamespaces(ctx context.Context, scopes []string, after string, limit int32) ([]query.Namespace, error) {
+	return s.db.Read.ListNamespaces(ctx, query.ListNamespacesParams{
 		Everything: slices.Contains(scopes, "*"), Scopes: scopes, After: after, MaxRows: limit,
 	})
 }
 
 // SetQuota changes a namespace's quota. Nil removes it.
-func (c *Catalog) SetQuota(ctx context.Context, name string, quota *int64) (namespace query.Namespace, err error) {
+func (s *Service) SetQuota(ctx context.Context, name string, quota *int64) (namespace query.Namespace, err error) {
 	if err := checkQuota(quota); err != nil {
 		return namespace, err
 	}
-	err = c.db.Transact(ctx, func(tx *db.Tx) error {
+	err = s.db.Transact(ctx, func(tx *db.Tx) error {
 		if namespace, err = tx.GetNamespace(ctx, name); err != nil {
 			return namespaceError(err, name)
 		}
@@ -81,14 +81,14 @@ func (c *Catalog) SetQuota(ctx context.Context, name string, quota *int64) (name
 		if err != nil {
 			return err
 		}
-		return c.audit(ctx, tx, audit.NamespaceQuota, names.Scope{Namespace: name}, describeQuota(quota))
+		return s.audit(ctx, tx, audit.NamespaceQuota, names.Scope{Namespace: name}, describeQuota(quota))
 	})
 	return namespace, err
 }
 
 // DeleteNamespace deletes a namespace that has nothing left to restore.
-func (c *Catalog) DeleteNamespace(ctx context.Context, name string) error {
-	return c.db.Transact(ctx, func(tx *db.Tx) error {
+func (s *Service) DeleteNamespace(ctx context.Context, name string) error {
+	return s.db.Transact(ctx, func(tx *db.Tx) error {
 		namespace, err := tx.LockNamespace(ctx, name)
 		if err != nil {
 			return namespaceError(err, name)
@@ -102,14 +102,14 @@ func (c *Catalog) DeleteNamespace(ctx context.Context, name string) error {
 		case contents.HasFiles:
 			return fault.New(fault.InUse, "namespace %s still has files in the trash: empty that first", name)
 		}
-		now := c.clock.Now()
+		now := s.clock.Now()
 		if err := accounting.EndScope(ctx, tx, accounting.NamespaceScope(namespace.ID), now); err != nil {
 			return err
 		}
 		if err := tx.TrashNamespace(ctx, query.TrashNamespaceParams{ID: namespace.ID, Now: now}); err != nil {
 			return err
 		}
-		return c.audit(ctx, tx, audit.NamespaceDelete, names.Scope{Namespace: name}, "")
+		return s.audit(ctx, tx, audit.NamespaceDelete, names.Scope{Namespace: name}, "")
 	})
 }
 

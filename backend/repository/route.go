@@ -1,33 +1,32 @@
-package remote
+package repository
 
 import (
 	"context"
 	"slices"
 
-	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 )
 
 // Route is who serves a package for one caller.
 type Route struct {
-	Sources []*catalog.Repository
+	Sources []*Repository
 	// Hidden says that a source was left out because the caller cannot read it.
 	Hidden bool
 	// Publish has the repositories that take writes.
-	Publish []*catalog.Repository
+	Publish []*Repository
 }
 
 // PublishFor returns the one that takes a version. If none admits it, the first is
 // left to say why.
-func (r Route) PublishFor(version string) []*catalog.Repository {
+func (r Route) PublishFor(version string) []*Repository {
 	if version == "" || len(r.Publish) < 2 {
 		return r.Publish
 	}
 	for _, mustLimit := range []bool{true, false} {
 		for _, target := range r.Publish {
 			if target.Policy.LimitsVersions() == mustLimit && target.CheckVersionAllowed(version) == nil {
-				return []*catalog.Repository{target}
+				return []*Repository{target}
 			}
 		}
 	}
@@ -36,7 +35,7 @@ func (r Route) PublishFor(version string) []*catalog.Repository {
 
 // claim is what a virtual repository's settings and members say of a package.
 type claim struct {
-	virtual  *catalog.Virtual
+	virtual  *Virtual
 	packages []string
 	// unmerged leaves out the names that a rule merges. Such a rule says nothing
 	// of the package's other names.
@@ -44,24 +43,24 @@ type claim struct {
 	held     bool
 }
 
-func claimOn(virtual *catalog.Virtual, packages []string, isHeld func(name string) bool) claim {
+func claimOn(virtual *Virtual, packages []string, isHeld func(name string) bool) claim {
 	unmerged := slices.DeleteFunc(slices.Clone(packages), func(name string) bool { return names.MatchAny(virtual.MergedNames, []string{name}) })
 	return claim{virtual: virtual, packages: packages, unmerged: unmerged, held: slices.ContainsFunc(unmerged, isHeld)}
 }
 
 func (c claim) reserves(packages []string) bool {
-	return slices.ContainsFunc(c.virtual.Members, func(member catalog.Member) bool { return names.MatchAny(member.ReservedNames, packages) })
+	return slices.ContainsFunc(c.virtual.Members, func(member Member) bool { return names.MatchAny(member.ReservedNames, packages) })
 }
 
 // admits does not depend on the order of members, nor on who asks.
-func (c claim) admits(member catalog.Member) bool {
+func (c claim) admits(member Member) bool {
 	mayServe := func(packages []string) bool {
 		return !c.reserves(packages) || names.MatchAny(member.ReservedNames, packages)
 	}
 	switch {
 	case member.Deleted:
 		return false
-	case member.Kind == catalog.KindRemote:
+	case member.Kind == KindRemote:
 		return member.Trusted || !c.held && mayServe(c.unmerged)
 	}
 	return mayServe(c.packages)
@@ -69,14 +68,14 @@ func (c claim) admits(member catalog.Member) bool {
 
 // Route finds the sources of a package that goes by any of the names, or with
 // none the members that the caller can read.
-func (s *Service) Route(ctx context.Context, repo *catalog.Repository, packages []string, canRead func(*catalog.Repository) bool) (route Route, err error) {
+func (s *Service) Route(ctx context.Context, repo *Repository, packages []string, canRead func(*Repository) bool) (route Route, err error) {
 	switch repo.Kind {
-	case catalog.KindHosted:
-		return Route{Sources: []*catalog.Repository{repo}, Publish: []*catalog.Repository{repo}}, nil
-	case catalog.KindRemote:
-		return Route{Sources: []*catalog.Repository{repo}}, nil
+	case KindHosted:
+		return Route{Sources: []*Repository{repo}, Publish: []*Repository{repo}}, nil
+	case KindRemote:
+		return Route{Sources: []*Repository{repo}}, nil
 	}
-	held, err := s.Catalog.HeldNames(ctx, repo.Virtual, packages)
+	held, err := s.HeldNames(ctx, repo.Virtual, packages)
 	if err != nil {
 		return route, err
 	}
@@ -91,7 +90,7 @@ func (s *Service) Route(ctx context.Context, repo *catalog.Repository, packages 
 			continue
 		}
 		// This has a remote's settings.
-		source, err := s.Catalog.Repository(ctx, member.Name)
+		source, err := s.Get(ctx, member.Name)
 		if fault.Is(err, fault.RepositoryNotFound) || err == nil && source.ID != member.ID {
 			continue // It has just been deleted.
 		}
@@ -104,14 +103,14 @@ func (s *Service) Route(ctx context.Context, repo *catalog.Repository, packages 
 }
 
 // publishTargets sends a reserved name to its own member, since no other would serve it.
-func publishTargets(virtual *catalog.Virtual, claim claim) (targets []*catalog.Repository) {
+func publishTargets(virtual *Virtual, claim claim) (targets []*Repository) {
 	if !virtual.TakesPublishes() {
 		return nil
 	}
-	var owners []*catalog.Repository
+	var owners []*Repository
 	for _, member := range virtual.Members {
 		switch {
-		case member.Kind != catalog.KindHosted || !claim.admits(member):
+		case member.Kind != KindHosted || !claim.admits(member):
 		case member.TakesPublishes:
 			targets = append(targets, member.Repository)
 		case claim.reserves(claim.packages) && owners == nil:
@@ -125,11 +124,11 @@ func publishTargets(virtual *catalog.Virtual, claim claim) (targets []*catalog.R
 }
 
 // Showable returns those of the names that a source of the repository may be asked about.
-func (s *Service) Showable(ctx context.Context, repo, source *catalog.Repository, packages []string) ([]string, error) {
+func (s *Service) Showable(ctx context.Context, repo, source *Repository, packages []string) ([]string, error) {
 	if repo.Virtual == nil {
 		return packages, nil
 	}
-	found, err := s.Catalog.HeldNames(ctx, repo.Virtual, packages)
+	found, err := s.HeldNames(ctx, repo.Virtual, packages)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +136,7 @@ func (s *Service) Showable(ctx context.Context, repo, source *catalog.Repository
 	for _, name := range found {
 		held[name] = true
 	}
-	member := repo.Virtual.Members[slices.IndexFunc(repo.Virtual.Members, func(member catalog.Member) bool { return member.ID == source.ID })]
+	member := repo.Virtual.Members[slices.IndexFunc(repo.Virtual.Members, func(member Member) bool { return member.ID == source.ID })]
 	isHeld := func(name string) bool { return held[name] }
 	return slices.DeleteFunc(slices.Clone(packages), func(name string) bool { return !claimOn(repo.Virtual, []string{name}, isHeld).admits(member) }), nil
 }

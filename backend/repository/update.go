@@ -1,9 +1,8 @@
-package catalog
+package repository
 
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/stowage-registry/stowage/backend/audit"
 	"github.com/stowage-registry/stowage/backend/db"
@@ -11,8 +10,8 @@ import (
 	"github.com/stowage-registry/stowage/backend/fault"
 )
 
-// RepositoryUpdate changes what is not nil.
-type RepositoryUpdate struct {
+// Update changes what is not nil.
+type Update struct {
 	// ExpectedRevision is zero for any.
 	ExpectedRevision int64
 	Public           *bool
@@ -22,9 +21,9 @@ type RepositoryUpdate struct {
 	Virtual *Virtual
 }
 
-// UpdateRepository applies an update that fits the repository's kind.
-func (c *Catalog) UpdateRepository(ctx context.Context, repo *Repository, update RepositoryUpdate) (updated *Repository, err error) {
-	err = c.reviseRepository(ctx, repo, update.ExpectedRevision, func(tx *db.Tx, current *Repository) error {
+// Update applies an update that fits the repository's kind.
+func (s *Service) Update(ctx context.Context, repo *Repository, update Update) (updated *Repository, err error) {
+	err = s.reviseRepository(ctx, repo, update.ExpectedRevision, func(tx *db.Tx, current *Repository) error {
 		public, policy := cmp.Or(update.Public, &current.Public), cmp.Or(update.Policy, &current.Policy)
 		row, err := tx.UpdateRepository(ctx, query.UpdateRepositoryParams{
 			ID: repo.ID, Public: *public,
@@ -49,14 +48,14 @@ func (c *Catalog) UpdateRepository(ctx context.Context, repo *Repository, update
 		if err := updated.saveSettings(ctx, tx); err != nil {
 			return err
 		}
-		return c.audit(ctx, tx, audit.RepositoryUpdate, repo.Name, updated.settings())
+		return s.audit(ctx, tx, audit.RepositoryUpdate, repo.Name, updated.settings())
 	})
 	return updated, err
 }
 
 // reviseRepository is changeRepository for settings that callers read, edit and write back.
-func (c *Catalog) reviseRepository(ctx context.Context, repo *Repository, expected int64, work func(*db.Tx, *Repository) error) error {
-	return c.changeRepository(ctx, repo, func(tx *db.Tx, current *Repository) error {
+func (s *Service) reviseRepository(ctx context.Context, repo *Repository, expected int64, work func(*db.Tx, *Repository) error) error {
+	return s.changeRepository(ctx, repo, func(tx *db.Tx, current *Repository) error {
 		if err := current.ExpectRevision(expected); err != nil {
 			return err
 		}
@@ -75,30 +74,12 @@ func (r *Repository) ExpectRevision(expected int64) error {
 	return fault.New(fault.ConcurrentChange, "the settings of %s have changed since they were read, and nothing was saved", r.Name)
 }
 
-// passOnHeldNames keeps a deleted member's names private when its namesake takes its place.
-func passOnHeldNames(ctx context.Context, tx *db.Tx, before, after *Virtual) error {
-	for _, old := range before.Members {
-		heir := slices.IndexFunc(after.Members, func(member Member) bool { return member.Name == old.Name && !member.Deleted })
-		if heir < 0 || !old.Deleted || slices.ContainsFunc(after.Members, func(member Member) bool { return member.ID == old.ID }) {
-			continue
-		}
-		if old.Kind == KindHosted && after.Members[heir].Kind != KindHosted {
-			return fault.New(fault.InvalidArgument,
-				"%s was hosted and is remote now, so its private names would go to the upstream: take it out first if you mean that", old.Name)
-		}
-		if err := tx.CopyHeldNames(ctx, query.CopyHeldNamesParams{FromID: old.ID, ToID: after.Members[heir].ID}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Dependents returns the virtual repositories that have this one as a member, by name.
-func (c *Catalog) Dependents(ctx context.Context, repo *Repository) ([]*Repository, error) {
-	rows, err := c.db.Read.Dependents(ctx, query.DependentsParams{Kind: int32(KindVirtual), Member: []byte(repo.ID.String())})
+func (s *Service) Dependents(ctx context.Context, repo *Repository) ([]*Repository, error) {
+	rows, err := s.db.Read.Dependents(ctx, query.DependentsParams{Kind: int32(KindVirtual), Member: []byte(repo.ID.String())})
 	dependents := make([]*Repository, len(rows))
 	for i, row := range rows {
-		dependents[i] = repositoryOf(row.Namespace, row.Repository)
+		dependents[i] = FromRow(row.Namespace, row.Repository)
 	}
 	return dependents, err
 }

@@ -1,4 +1,4 @@
-package catalog
+package repository
 
 import (
 	"cmp"
@@ -70,14 +70,14 @@ func (k AliasKey) place(format v1.Format) (AliasKey, error) {
 }
 
 // SetAlias adds an alias, or points it at another repository.
-func (c *Catalog) SetAlias(ctx context.Context, key AliasKey, repo *Repository) (err error) {
+func (s *Service) SetAlias(ctx context.Context, key AliasKey, repo *Repository) (err error) {
 	if err := key.check(); err != nil {
 		return err
 	}
 	if key, err = key.place(repo.Format); err != nil {
 		return err
 	}
-	return c.changeAliases(ctx, func(tx *db.Tx) error {
+	return s.changeAliases(ctx, func(tx *db.Tx) error {
 		if err := tx.SetAlias(ctx, query.SetAliasParams{Host: key.Host, PathPrefix: key.PathPrefix, RepositoryID: repo.ID}); err != nil {
 			return err
 		}
@@ -88,16 +88,16 @@ func (c *Catalog) SetAlias(ctx context.Context, key AliasKey, repo *Repository) 
 		if err := names.CheckSize("the list of aliases", len(all), maxAliases); err != nil {
 			return err
 		}
-		return c.audit(ctx, tx, audit.AliasSet, names.Scope{}, key.String()+" -> "+repo.Name.String())
+		return s.audit(ctx, tx, audit.AliasSet, names.Scope{}, key.String()+" -> "+repo.Name.String())
 	})
 }
 
 // DeleteAlias removes an alias.
-func (c *Catalog) DeleteAlias(ctx context.Context, key AliasKey) error {
+func (s *Service) DeleteAlias(ctx context.Context, key AliasKey) error {
 	if err := key.check(); err != nil {
 		return err
 	}
-	return c.changeAliases(ctx, func(tx *db.Tx) error {
+	return s.changeAliases(ctx, func(tx *db.Tx) error {
 		_, err := tx.DeleteAlias(ctx, query.DeleteAliasParams(key))
 		if db.NoRows(err) {
 			return fault.New(fault.NotFound, "there is no alias %s", key)
@@ -105,27 +105,27 @@ func (c *Catalog) DeleteAlias(ctx context.Context, key AliasKey) error {
 		if err != nil {
 			return err
 		}
-		return c.audit(ctx, tx, audit.AliasDelete, names.Scope{}, key.String())
+		return s.audit(ctx, tx, audit.AliasDelete, names.Scope{}, key.String())
 	})
 }
 
-func (c *Catalog) changeAliases(ctx context.Context, work func(*db.Tx) error) error {
-	if err := c.db.Transact(ctx, work); err != nil {
+func (s *Service) changeAliases(ctx context.Context, work func(*db.Tx) error) error {
+	if err := s.db.Transact(ctx, work); err != nil {
 		return err
 	}
 	return awaitShims(ctx)
 }
 
 // awaitShimsIfAliased is for a repository that has just come or gone, with its aliases.
-func (c *Catalog) awaitShimsIfAliased(ctx context.Context, repository uuid.UUID) error {
-	if aliased, err := c.db.Read.HasAliases(ctx, repository); err != nil || !aliased {
+func (s *Service) awaitShimsIfAliased(ctx context.Context, repository uuid.UUID) error {
+	if aliased, err := s.db.Read.HasAliases(ctx, repository); err != nil || !aliased {
 		return err
 	}
 	return awaitShims(ctx)
 }
 
 // awaitShims returns once no shim goes by aliases from before now. A rare write waits,
-// so that no read has to ask. Shims count real time, whatever the catalog's clock says.
+// so that no read has to ask. Shims count real time, whatever the service's clock says.
 func awaitShims(ctx context.Context) error {
 	select {
 	case <-time.After(aliasLifetime):
@@ -136,6 +136,6 @@ func awaitShims(ctx context.Context) error {
 }
 
 // Aliases returns all of them.
-func (c *Catalog) Aliases(ctx context.Context) ([]query.ListAliasesRow, error) {
-	return c.db.Read.ListAliases(ctx)
+func (s *Service) Aliases(ctx context.Context) ([]query.ListAliasesRow, error) {
+	return s.db.Read.ListAliases(ctx)
 }
