@@ -3,32 +3,16 @@ package rpc
 import (
 	"cmp"
 	"context"
-	"math"
-	"strconv"
 
 	"github.com/stowage-registry/stowage/backend/admission/records"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
 type admissionService struct{ Parts }
-
-// paginateBack is paginate for a list that goes from the highest id down.
-func paginateBack[Row, Message any](
-	request pageRequest, list func(beforeID int64, limit int32) ([]Row, error), id func(Row) int64, convert func(Row) Message,
-) ([]Message, string, error) {
-	return paginate(request,
-		func(after string, limit int32) ([]Row, error) {
-			before, err := parseIDKey(after)
-			if err != nil {
-				return nil, err
-			}
-			return list(cmp.Or(before, math.MaxInt64), limit)
-		},
-		func(row Row) string { return strconv.FormatInt(id(row), 10) }, convert)
-}
 
 func checkFilters(texts ...string) (err error) {
 	for _, text := range texts {
@@ -50,7 +34,7 @@ func (s admissionService) ListAdmissionEvidence(ctx context.Context, request *v1
 	if err := s.AdmissionLog.Flush(ctx); err != nil {
 		return nil, err
 	}
-	page, next, err := paginateBack(request,
+	page, next, err := paging.ListByID(request,
 		func(before int64, limit int32) ([]query.AdmissionEvidence, error) {
 			filter := records.EvidenceFilter{Refusal: request.GetRefusal(), Namespace: request.GetNamespace(), Principal: request.GetPrincipal()}
 			return s.AdmissionLog.Evidence(ctx, filter, before, limit)
@@ -60,7 +44,7 @@ func (s admissionService) ListAdmissionEvidence(ctx context.Context, request *v1
 }
 
 func (s admissionService) ListProfileActivations(ctx context.Context, request *v1.ListProfileActivationsRequest) (*v1.ListProfileActivationsResponse, error) {
-	page, next, err := paginateBack(request,
+	page, next, err := paging.ListByID(request,
 		func(before int64, limit int32) ([]query.AdmissionActivation, error) {
 			return s.AdmissionLog.Activations(ctx, before, limit)
 		},
@@ -72,7 +56,7 @@ func (s admissionService) ListBreakerTransitions(ctx context.Context, request *v
 	if err := s.AdmissionLog.Flush(ctx); err != nil {
 		return nil, err
 	}
-	page, next, err := paginateBack(request,
+	page, next, err := paging.ListByID(request,
 		func(before int64, limit int32) ([]query.BreakerTransition, error) {
 			return s.AdmissionLog.Transitions(ctx, before, limit)
 		},

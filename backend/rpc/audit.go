@@ -10,6 +10,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -36,7 +37,7 @@ func (s auditService) ListAuditEvents(ctx context.Context, request *v1.ListAudit
 	if created.After(filter.Since) {
 		filter.Since = created
 	}
-	page, next, err := paginateBack(request,
+	page, next, err := paging.ListByID(request,
 		func(before int64, limit int32) ([]query.AuditEvent, error) {
 			return s.Audit.List(ctx, filter, before, limit)
 		},

@@ -13,6 +13,8 @@ import (
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/repository"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -98,11 +100,11 @@ func (s authService) ListTokens(ctx context.Context, request *v1.ListTokensReque
 			return nil, err
 		}
 	}
-	page, next, err := paginate(request,
+	page, next, err := paging.List(request,
 		func(after string, limit int32) ([]auth.Token, error) {
 			id, err := uuid.Parse(cmp.Or(after, uuid.Nil.String()))
 			if err != nil {
-				return nil, errPageToken
+				return nil, paging.ErrToken
 			}
 			return s.Auth.ListTokens(ctx, c.principal, principal, id, limit)
 		},
@@ -120,7 +122,7 @@ func (s authService) RevokeToken(ctx context.Context, request *v1.RevokeTokenReq
 }
 
 func (s authService) ListPrincipals(ctx context.Context, request *v1.ListPrincipalsRequest) (*v1.ListPrincipalsResponse, error) {
-	page, next, err := paginate(request,
+	page, next, err := paging.List(request,
 		func(after string, limit int32) ([]auth.Principal, error) {
 			return s.Auth.ListPrincipals(ctx, after, limit)
 		},
@@ -146,13 +148,13 @@ func grantProto(grant auth.Grant) *v1.Grant {
 }
 
 func principalProto(principal auth.Principal) *v1.Principal {
-	return &v1.Principal{Name: principal.Name, Disabled: principal.Disabled, Grants: convertAll(principal.Grants, grantProto)}
+	return &v1.Principal{Name: principal.Name, Disabled: principal.Disabled, Grants: convert.All(principal.Grants, grantProto)}
 }
 
 func tokenProto(token auth.Token) *v1.Token {
 	return &v1.Token{
 		Id: token.ID.String(), Principal: token.Principal, Description: token.Description, CreateTime: timestamppb.New(token.CreatedAt),
-		ExpireTime: optionalTime(token.ExpiresAt), RevokeTime: optionalTime(token.RevokedAt), LastUseTime: optionalTime(token.LastUsedAt),
-		Grants: convertAll(token.Grants, grantProto), Scoped: token.Scoped,
+		ExpireTime: convert.OptionalTime(token.ExpiresAt), RevokeTime: convert.OptionalTime(token.RevokedAt), LastUseTime: convert.OptionalTime(token.LastUsedAt),
+		Grants: convert.All(token.Grants, grantProto), Scoped: token.Scoped,
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/download"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 )
@@ -45,7 +46,7 @@ func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) 
 		return nil, s.yieldToOtherMembers(ctx, selector, err)
 	}
 	return &v1.OpenFileResponse{
-		File: fileWithSums(&grant.File.File, grant.Sums), Delivery: grant.Delivery,
+		File: convert.FileWithSums(&grant.File.File, grant.Sums), Delivery: grant.Delivery,
 		Range: grant.Range, Content: grant.Content, Location: grant.Location,
 		LeaseAdvised: selector.WithLease && !s.Catalog.HasRecentLease(grant.File),
 	}, nil
@@ -79,7 +80,7 @@ func (s blobService) ReadBlob(ctx context.Context, request *v1.ReadBlobRequest, 
 		}
 		message := &v1.ReadBlobResponse{Chunk: buffers[turn%2][:n]}
 		if turn == 0 {
-			message.File = fileProto(file.File)
+			message.File = convert.File(file.File)
 		}
 		if n > 0 || turn == 0 {
 			if err := stream.Send(message); err != nil {

@@ -3,14 +3,21 @@ package rpc
 import (
 	"context"
 	"encoding/hex"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/stowage-registry/stowage/backend/admission"
 	"github.com/stowage-registry/stowage/backend/catalog"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/repository"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 )
@@ -47,8 +54,8 @@ func (s catalogService) ListPackages(ctx context.Context, request *v1.ListPackag
 	}
 	filter := catalog.PackageFilter{Prefix: request.GetPrefix(), Query: request.GetQuery()}
 	key := func(row query.ListPackagesRow) string { return row.Package }
-	page, next, err := paginate(request,
-		filtered(func(after string, limit int32) ([]query.ListPackagesRow, error) {
+	page, next, err := paging.List(request,
+		paging.Filtered(func(after string, limit int32) ([]query.ListPackagesRow, error) {
 			return s.Catalog.ListPackages(ctx, repositoryOf(ctx), filter, max(after, request.GetStartAfter()), limit)
 		}, key, func(row *query.ListPackagesRow) (bool, error) {
 			verdicts, err := s.readVerdicts(ctx, row.Package)
@@ -56,7 +63,7 @@ func (s catalogService) ListPackages(ctx context.Context, request *v1.ListPackag
 				return false, err
 			}
 			return s.Policy.Summarize(ctx, verdicts, row)
-		}), key, packageSummaryProto)
+		}), key, convert.PackageSummary)
 	return &v1.ListPackagesResponse{Packages: page, NextPageToken: next}, err
 }
 
@@ -75,7 +82,7 @@ func (s catalogService) StreamPackage(ctx context.Context, request *v1.StreamPac
 	defer release()
 	return s.Catalog.StreamPackage(ctx, repositoryOf(ctx), request.GetPackage(), func(part catalog.PackagePart) (err error) {
 		message := &v1.StreamPackageResponse{
-			Tags: convertAll(verdicts.Tags(part.Tags), tagProto), Versions: convertAll(verdicts.Versions(part.Versions), versionProto),
+			Tags: convert.All(verdicts.Tags(part.Tags), convert.Tag), Versions: convert.All(verdicts.Versions(part.Versions), convert.Version),
 		}
 		if part.First {
 			if message.Package, err = packageProto(part.Package, c, verdicts); err != nil {
@@ -106,11 +113,11 @@ func (s catalogService) GetVersion(ctx context.Context, request *v1.GetVersionRe
 	}
 	selector := catalog.FileSelector{Package: request.GetPackage(), Version: request.GetVersion(), Tag: request.GetTag()}
 	found, err := s.Policy.Version(ctx, verdicts, repositoryOf(ctx), selector, request.GetWithTags())
-	return &v1.GetVersionResponse{Version: versionProto(found)}, err
+	return &v1.GetVersionResponse{Version: convert.Version(found)}, err
 }
 
 func (s catalogService) ListVersions(ctx context.Context, request *v1.ListVersionsRequest) (*v1.ListVersionsResponse, error) {
-	after, size, err := parsePage(request)
+	after, size, err := paging.Parse(request)
 	if err != nil {
 		return nil, err
 	}
@@ -126,14 +133,14 @@ func (s catalogService) ListVersions(ctx context.Context, request *v1.ListVersio
 		return nil, err
 	}
 	page, err := s.Policy.ListVersions(ctx, verdicts, repositoryOf(ctx), request.GetPackage(), filter, cursor, size)
-	response := &v1.ListVersionsResponse{Versions: convertAll(page.Versions, versionProto)}
+	response := &v1.ListVersionsResponse{Versions: convert.All(page.Versions, convert.Version)}
 	if !request.GetDetailed() {
 		for _, version := range response.Versions {
 			version.Metadata = nil
 		}
 	}
 	if page.Next != nil {
-		response.NextPageToken = pageToken(hex.EncodeToString(page.Next.SortKey) + "." + strconv.FormatInt(page.Next.ID, 10))
+		response.NextPageToken = paging.Token(hex.EncodeToString(page.Next.SortKey) + "." + strconv.FormatInt(page.Next.ID, 10))
 	}
 	return response, err
 }
@@ -141,14 +148,14 @@ func (s catalogService) ListVersions(ctx context.Context, request *v1.ListVersio
 func parseVersionCursor(after string) (cursor catalog.VersionCursor, err error) {
 	key, id, _ := strings.Cut(after, ".")
 	if cursor.SortKey, err = hex.DecodeString(key); err != nil {
-		return cursor, errPageToken
+		return cursor, paging.ErrToken
 	}
-	cursor.ID, err = parseIDKey(id)
+	cursor.ID, err = paging.ParseID(id)
 	return cursor, err
 }
 
 func (s catalogService) DeprecateVersions(ctx context.Context, request *v1.DeprecateVersionsRequest) (*v1.DeprecateVersionsResponse, error) {
-	deprecations := convertAll(request.GetDeprecations(), func(given *v1.Deprecation) catalog.Deprecation {
+	deprecations := convert.All(request.GetDeprecations(), func(given *v1.Deprecation) catalog.Deprecation {
 		return catalog.Deprecation{Version: given.GetVersion(), Message: given.GetMessage()}
 	})
 	err := s.Catalog.Deprecate(ctx, repositoryOf(ctx), request.GetPackage(), deprecations, request.GetExpectedRevision())
@@ -181,16 +188,16 @@ func (s catalogService) ListFiles(ctx context.Context, request *v1.ListFilesRequ
 		return nil, err
 	}
 	key := func(file catalog.File) string { return strconv.FormatInt(file.ID, 10) }
-	page, next, err := paginate(request,
-		filtered(func(after string, limit int32) ([]catalog.File, error) {
-			id, err := parseIDKey(after)
+	page, next, err := paging.List(request,
+		paging.Filtered(func(after string, limit int32) ([]catalog.File, error) {
+			id, err := paging.ParseID(after)
 			if err != nil {
 				return nil, err
 			}
 			return s.Catalog.ListFiles(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersion(), id, limit)
 		}, key, func(file *catalog.File) (bool, error) {
 			return verdicts.CheckVersion(file.Version, file.Date()) == nil, nil
-		}), key, fileProto)
+		}), key, convert.File)
 	return &v1.ListFilesResponse{Files: page, NextPageToken: next}, err
 }
 
@@ -214,16 +221,31 @@ func (s catalogService) ListTags(ctx context.Context, request *v1.ListTagsReques
 		return nil, err
 	}
 	key := func(tag catalog.Tag) string { return tag.Name }
-	page, next, err := paginate(request,
-		filtered(func(after string, limit int32) ([]catalog.Tag, error) {
+	page, next, err := paging.List(request,
+		paging.Filtered(func(after string, limit int32) ([]catalog.Tag, error) {
 			return s.Catalog.ListTags(ctx, repositoryOf(ctx), request.GetPackage(), max(after, request.GetStartAfter()), limit)
 		}, key, func(tag *catalog.Tag) (bool, error) {
 			*tag = verdicts.Tag(*tag)
 			return tag.Version != "", nil
-		}), key, tagProto)
+		}), key, convert.Tag)
 	return &v1.ListTagsResponse{Tags: page, NextPageToken: next}, err
 }
 
 func (s catalogService) DeleteTag(ctx context.Context, request *v1.DeleteTagRequest) (*v1.DeleteTagResponse, error) {
 	return &v1.DeleteTagResponse{}, s.Catalog.DeleteTag(ctx, repositoryOf(ctx), request.GetPackage(), request.GetTag(), request.GetExpectedRevision())
+}
+
+func packageProto(row *query.Package, c *call, verdicts *policy.Verdicts) (*v1.Package, error) {
+	policyRevision := verdicts.Revision()
+	if c.includesBlocked() {
+		policyRevision = "unfiltered"
+	}
+	properties, err := catalog.PropertiesOf(row)
+	return &v1.Package{
+		Name: row.Name, Id: row.ID, Revision: row.Revision, PolicyRevision: policyRevision, Notices: verdicts.Notices(),
+		CreateTime: timestamppb.New(row.CreatedAt), UpdateTime: timestamppb.New(row.UpdatedAt),
+		Properties: convert.All(slices.Sorted(maps.Keys(properties)), func(key string) *v1.Property {
+			return &v1.Property{Key: key, Value: properties[key]}
+		}),
+	}, err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/download"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -41,7 +42,7 @@ func (s catalogService) ConfirmFile(ctx context.Context, request *v1.ConfirmFile
 
 func (s catalogService) CompleteVersions(ctx context.Context, request *v1.CompleteVersionsRequest) (*v1.CompleteVersionsResponse, error) {
 	missing, err := s.Catalog.Complete(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersions(), request.GetMarkedVersions())
-	return &v1.CompleteVersionsResponse{MissingFiles: convertAll(missing, func(file catalog.MissingFile) *v1.File {
+	return &v1.CompleteVersionsResponse{MissingFiles: convert.All(missing, func(file catalog.MissingFile) *v1.File {
 		return &v1.File{Version: file.Version, Name: file.Name}
 	})}, err
 }

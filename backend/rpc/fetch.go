@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/remote"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 )
@@ -109,7 +110,7 @@ func sendChunks(body io.Reader, size int64, send func([]byte) error) (sent int64
 }
 
 func fetchedProto(head remote.Head) *v1.FetchedFile {
-	file := &v1.FetchedFile{MediaType: head.MediaType, ModifyTime: optionalTime(head.ModifiedAt), NextUrl: head.Next}
+	file := &v1.FetchedFile{MediaType: head.MediaType, ModifyTime: convert.OptionalTime(head.ModifiedAt), NextUrl: head.Next}
 	if head.Size >= 0 {
 		file.Size = &head.Size
 	}

@@ -19,6 +19,8 @@ import (
 	"github.com/stowage-registry/stowage/backend/lifecycle"
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/repository"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -54,14 +56,14 @@ func (s lifecycleService) ListTrash(ctx context.Context, request *v1.ListTrashRe
 	if err != nil {
 		return nil, err
 	}
-	page, next, err := paginate(request,
+	page, next, err := paging.List(request,
 		func(before string, limit int32) ([]query.ListTrashRow, error) {
 			var place lifecycle.TrashPlace
 			micros := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 			if before != "" {
 				_, err := fmt.Sscanf(before, trashPlace, &micros, &place.Package, &place.Version, &place.Key)
 				if err != nil || micros < 0 || !utf8.ValidString(place.Key) || strings.ContainsRune(place.Key, 0) {
-					return nil, errPageToken
+					return nil, paging.ErrToken
 				}
 			}
 			place.DeletedAt = time.UnixMicro(micros)
@@ -86,7 +88,7 @@ func (s lifecycleService) RestoreRepository(ctx context.Context, request *v1.Res
 	if err != nil {
 		return nil, err
 	}
-	deletedAt, err := givenTime("delete_time", request.GetDeleteTime())
+	deletedAt, err := convert.ParseTime("delete_time", request.GetDeleteTime())
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +103,7 @@ func (s lifecycleService) RestorePackage(ctx context.Context, request *v1.Restor
 }
 
 func (s lifecycleService) RestoreFiles(ctx context.Context, request *v1.RestoreFilesRequest) (*v1.RestoreFilesResponse, error) {
-	deletedAt, err := givenTime("delete_time", request.GetDeleteTime())
+	deletedAt, err := convert.ParseTime("delete_time", request.GetDeleteTime())
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +118,7 @@ func (s lifecycleService) RestoreTag(ctx context.Context, request *v1.RestoreTag
 }
 
 func (s lifecycleService) EmptyTrash(ctx context.Context, request *v1.EmptyTrashRequest) (*v1.EmptyTrashResponse, error) {
-	until, err := givenTime("last_delete_time", request.GetLastDeleteTime())
+	until, err := convert.ParseTime("last_delete_time", request.GetLastDeleteTime())
 	if err != nil {
 		return nil, err
 	}
@@ -147,9 +149,9 @@ func (s lifecycleService) ListDamagedFiles(ctx context.Context, request *v1.List
 	if err != nil {
 		return nil, err
 	}
-	page, next, err := paginate(request,
+	page, next, err := paging.List(request,
 		func(after string, limit int32) ([]query.ListDamagedFilesRow, error) {
-			id, err := parseIDKey(after)
+			id, err := paging.ParseID(after)
 			if err != nil {
 				return nil, err
 			}
@@ -173,6 +175,6 @@ func (s lifecycleService) GetTask(ctx context.Context, request *v1.GetTaskReques
 func taskProto(task lifecycle.Task) *v1.Task {
 	return &v1.Task{
 		Id: task.Row.ID.String(), Kind: task.Kind, Scope: task.Row.Scope, State: v1.TaskState(task.Row.State), Note: task.Row.Note, Counts: task.Counts,
-		CreateTime: timestamppb.New(task.Row.CreatedAt), FinishTime: optionalTime(task.Row.FinishedAt),
+		CreateTime: timestamppb.New(task.Row.CreatedAt), FinishTime: convert.OptionalTime(task.Row.FinishedAt),
 	}
 }

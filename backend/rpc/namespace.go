@@ -8,6 +8,8 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/repository"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -28,7 +30,7 @@ func (s namespaceService) GetNamespace(ctx context.Context, request *v1.GetNames
 }
 
 func (s namespaceService) ListNamespaces(ctx context.Context, request *v1.ListNamespacesRequest) (*v1.ListNamespacesResponse, error) {
-	page, next, err := paginate(request,
+	page, next, err := paging.List(request,
 		func(after string, limit int32) ([]query.Namespace, error) {
 			return s.Repositories.ListNamespaces(ctx, callOf(ctx).principal.ReadableScopes(), after, limit)
 		},
@@ -67,13 +69,13 @@ func namespaceProto(row query.Namespace) *v1.Namespace {
 }
 
 func parseLabels(given []*v1.Label) []repository.Label {
-	return convertAll(given, func(label *v1.Label) repository.Label {
+	return convert.All(given, func(label *v1.Label) repository.Label {
 		return repository.Label{Key: label.GetKey(), Value: label.GetValue()}
 	})
 }
 
 func labelsProto(stored []string) []*v1.Label {
-	return convertAll(stored, func(text string) *v1.Label {
+	return convert.All(stored, func(text string) *v1.Label {
 		label := repository.LabelOf(text)
 		return &v1.Label{Key: label.Key, Value: label.Value}
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/repository"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -16,10 +17,10 @@ import (
 func (p Parts) parsePublication(ctx context.Context, given *v1.Publication, sourceless int) (publication *catalog.Publication, err error) {
 	publication = &catalog.Publication{
 		Package: given.GetPackage(), Tags: given.GetTags(), Condition: given.GetCondition(),
-		Links: convertAll(given.GetLinks(), func(link *v1.Link) catalog.Link {
+		Links: convert.All(given.GetLinks(), func(link *v1.Link) catalog.Link {
 			return catalog.Link{Kind: link.GetKind(), Target: link.GetTarget()}
 		}),
-		Files: convertAll(given.GetFiles(), func(file *v1.FileSpec) catalog.FileSpec {
+		Files: convert.All(given.GetFiles(), func(file *v1.FileSpec) catalog.FileSpec {
 			return catalog.FileSpec{
 				Name: file.GetName(), Size: file.Size, MediaType: file.GetMediaType(), BuildGroup: file.GetBuildGroup(),
 				Metadata: file.GetMetadata(), CountsAsDownload: file.GetCountsAsDownload(), OutlivesVersion: file.GetOutlivesVersion(),
@@ -83,7 +84,7 @@ func parseVersionSpec(c *call, given *v1.VersionSpec) (*catalog.VersionSpec, err
 	if given.GetPublisher() == "" && given.GetPublishTime() == nil {
 		return spec, nil
 	}
-	at, err := givenTime("publish_time", given.GetPublishTime())
+	at, err := convert.ParseTime("publish_time", given.GetPublishTime())
 	if err != nil {
 		return nil, err
 	}

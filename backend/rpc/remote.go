@@ -15,6 +15,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/repository"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -168,7 +169,7 @@ func (s remoteService) DeleteAlias(ctx context.Context, request *v1.DeleteAliasR
 
 func (s remoteService) ListAliases(ctx context.Context, _ *v1.ListAliasesRequest) (*v1.ListAliasesResponse, error) {
 	rows, err := s.Repositories.Aliases(ctx)
-	return &v1.ListAliasesResponse{Aliases: convertAll(rows, func(row query.ListAliasesRow) *v1.Alias {
+	return &v1.ListAliasesResponse{Aliases: convert.All(rows, func(row query.ListAliasesRow) *v1.Alias {
 		return &v1.Alias{Host: row.Host, PathPrefix: row.PathPrefix, Repository: row.Namespace + "/" + row.Repository, Format: v1.Format(row.Format)}
 	})}, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/repository"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -105,7 +106,7 @@ func (s repositoryService) ListRepositories(ctx context.Context, request *v1.Lis
 	if _, err := names.ParseNamespace(filter.Namespace); err != nil && filter.Namespace != "" {
 		return nil, err
 	}
-	page, next, err := paginate(request,
+	page, next, err := paging.List(request,
 		func(after string, limit int32) ([]*repository.Repository, error) {
 			return s.Repositories.List(ctx, filter, after, limit)
 		},

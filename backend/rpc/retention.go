@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/lifecycle"
 	"github.com/stowage-registry/stowage/backend/lifecycle/retention"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -66,12 +67,12 @@ func (s lifecycleService) ListRetentionItems(ctx context.Context, request *v1.Li
 	if err != nil {
 		return nil, err
 	}
-	page, next, err := paginate(request,
+	page, next, err := paging.List(request,
 		func(after string, limit int32) ([]query.RetentionItem, error) {
 			pkg, rest, _ := strings.Cut(after, " ")
 			version, build, _ := strings.Cut(rest, " ")
-			packageID, packageErr := parseIDKey(pkg)
-			versionID, versionErr := parseIDKey(version)
+			packageID, packageErr := paging.ParseID(pkg)
+			versionID, versionErr := paging.ParseID(version)
 			if err := cmp.Or(packageErr, versionErr); err != nil {
 				return nil, err
 			}

@@ -20,6 +20,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/remote"
 	"github.com/stowage-registry/stowage/backend/repository"
+	"github.com/stowage-registry/stowage/backend/rpc/rpcerror"
 	"github.com/stowage-registry/stowage/backend/upload"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 	"github.com/stowage-registry/stowage/internal/disk"
@@ -51,7 +52,7 @@ type Parts struct {
 // NewServer registers every service, and reflection. The outer interceptors run
 // first.
 func NewServer(parts Parts, outer ...connect.ServerInterceptor) *connect.Server {
-	server := connect.NewServer(append(outer, translateErrors(parts.Log), authorize(parts))...)
+	server := connect.NewServer(append(outer, rpcerror.Interceptor(parts.Log), authorize(parts))...)
 	stowagev1connect.RegisterNamespaceServiceHandler(server, namespaceService{parts})
 	stowagev1connect.RegisterRepositoryServiceHandler(server, repositoryService{parts})
 	stowagev1connect.RegisterUploadServiceHandler(server, uploadService{parts})

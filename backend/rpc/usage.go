@@ -9,6 +9,8 @@ import (
 	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/rpc/convert"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -21,7 +23,7 @@ type usageService struct{ Parts }
 
 func (s usageService) read(ctx context.Context, scope accounting.Scope) (accounting.Usage, *timestamppb.Timestamp, error) {
 	usage, reconciled, err := s.Ledger.Usage(ctx, scope)
-	return usage, optionalTime(reconciled), err
+	return usage, convert.OptionalTime(reconciled), err
 }
 
 func (s usageService) GetNamespaceUsage(ctx context.Context, request *v1.GetNamespaceUsageRequest) (*v1.GetNamespaceUsageResponse, error) {
@@ -64,7 +66,7 @@ func (s usageService) ListUsageHistory(ctx context.Context, request *v1.ListUsag
 		return nil, err
 	}
 	filter := accounting.HistoryFilter{Period: period, Namespace: request.GetNamespace(), Scopes: callOf(ctx).principal.ReadableScopes()}
-	page, next, err := paginate(cappedPage{request, maxHistoryPage},
+	page, next, err := paging.List(paging.Capped(request, maxHistoryPage),
 		func(after string, limit int32) ([]accounting.History, error) {
 			return s.Ledger.History(ctx, filter, after, limit)
 		},
@@ -74,8 +76,8 @@ func (s usageService) ListUsageHistory(ctx context.Context, request *v1.ListUsag
 
 func usageRecordProto(history accounting.History) *v1.UsageRecord {
 	return &v1.UsageRecord{
-		Namespace: history.Namespace, Repository: history.Repository, Labels: labelsProto(history.Labels), DeleteTime: optionalTime(history.DeletedAt),
-		Days: convertAll(history.Days, func(usage accounting.DayUsage) *v1.UsageDay {
+		Namespace: history.Namespace, Repository: history.Repository, Labels: labelsProto(history.Labels), DeleteTime: convert.OptionalTime(history.DeletedAt),
+		Days: convert.All(history.Days, func(usage accounting.DayUsage) *v1.UsageDay {
 			day := &v1.UsageDay{Day: usage.Day.String(), DownloadsCount: usage.Downloads, EgressBytes: usage.EgressBytes}
 			if usage.Stored != nil {
 				day.ByteDays, day.ClosingBytes = &usage.Stored.ByteDays, &usage.Stored.ClosingBytes
@@ -93,8 +95,8 @@ func (s usageService) ListLargestPackages(ctx context.Context, request *v1.ListL
 	if err != nil {
 		return nil, err
 	}
-	rows, err := s.Ledger.LargestPackages(ctx, namespace.ID, min(cmp.Or(request.GetLimit(), defaultTopLimit), maxPageSize))
-	return &v1.ListLargestPackagesResponse{Packages: convertAll(rows, func(row query.LargestPackagesRow) *v1.PackageUsage {
+	rows, err := s.Ledger.LargestPackages(ctx, namespace.ID, min(cmp.Or(request.GetLimit(), defaultTopLimit), paging.MaxSize))
+	return &v1.ListLargestPackagesResponse{Packages: convert.All(rows, func(row query.LargestPackagesRow) *v1.PackageUsage {
 		return &v1.PackageUsage{
 			Repository: namespace.Name + "/" + row.Repository, Package: row.Package,
 			VersionsCount: row.Versions, SizeBytes: row.Bytes, FreedBytes: row.Freed,

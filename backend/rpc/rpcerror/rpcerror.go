@@ -1,4 +1,5 @@
-package rpc
+// Package rpcerror turns the backend's errors into those of the API.
+package rpcerror
 
 import (
 	"context"
@@ -56,9 +57,9 @@ var codes = map[v1.ErrorReason]connect.Code{
 	fault.TooYoung:           connect.CodePermissionDenied,
 }
 
-// translateErrors gives every failure a code, a typed detail and a request id, and
+// Interceptor gives every failure a code, a typed detail and a request id, and
 // logs it under that id.
-func translateErrors(log *slog.Logger) connect.ServerInterceptor {
+func Interceptor(log *slog.Logger) connect.ServerInterceptor {
 	return func(next connect.ServerFunc) connect.ServerFunc {
 		return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) (err error) {
 			defer func() {
