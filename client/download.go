@@ -41,7 +41,7 @@ type Reader struct {
 	client  *Client
 	ref     FileRef
 	meter   meter
-	backoff backoff
+	retrier retrier
 	hash    hash.Hash
 	// stream is nil between attempts.
 	stream *stowagev1connect.BlobServiceReadBlobClientStream
@@ -54,15 +54,15 @@ type Reader struct {
 func (c *Client) Open(ctx context.Context, from FileRef, options *DownloadOptions) (*Reader, error) {
 	options = cmp.Or(options, &DownloadOptions{})
 	r := &Reader{ctx: ctx, client: c, hash: sha256.New(), meter: meter{callback: options.Progress}}
-	r.backoff = backoff{Retry: c.retry, paused: r.meter.report}
+	r.retrier = retrier{Retry: c.retry, paused: r.meter.report}
 	var err error
-	if r.ref, r.File, err = c.locate(ctx, from, &r.backoff); err != nil {
+	if r.ref, r.File, err = c.locate(ctx, from, &r.retrier); err != nil {
 		return nil, err
 	}
 	if options.SHA256 != "" && !strings.EqualFold(options.SHA256, r.sha256()) {
 		return nil, fmt.Errorf("%w: the registry's %q has the SHA-256 %q, not %q", ErrMismatch, from.Name, r.sha256(), options.SHA256)
 	}
-	r.meter.Total, r.backoff.failures = r.File.GetSize(), 0
+	r.meter.Total, r.retrier.failures = r.File.GetSize(), 0
 	return r, nil
 }
 
@@ -98,7 +98,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 // next returns the last chunk together with io.EOF, and none with any other error.
 func (r *Reader) next() (chunk []byte, err error) {
 	if r.meter.Done < r.meter.Total {
-		err = r.backoff.run(r.ctx, IsTransient, func() (err error) {
+		err = r.retrier.run(r.ctx, IsTransient, func() (err error) {
 			if chunk, err = r.receive(); err != nil {
 				r.hangUp()
 			}
@@ -109,7 +109,7 @@ func (r *Reader) next() (chunk []byte, err error) {
 		}
 	}
 	if len(chunk) > 0 {
-		r.backoff.failures = 0
+		r.retrier.failures = 0
 	}
 	_, _ = r.hash.Write(chunk)
 	if r.meter.reach(r.meter.Done + int64(len(chunk))); r.meter.Done < r.meter.Total {

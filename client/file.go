@@ -88,12 +88,12 @@ func (r contextReader) Read(p []byte) (int, error) {
 // Stat describes a file without reading it. In a virtual repository it is that
 // of the first member that has it.
 func (c *Client) Stat(ctx context.Context, ref FileRef) (*v1.File, error) {
-	_, file, err := c.locate(ctx, ref, &backoff{Retry: c.retry})
+	_, file, err := c.locate(ctx, ref, &retrier{Retry: c.retry})
 	return file, err
 }
 
 // locate also returns the file's name in the repository that has it.
-func (c *Client) locate(ctx context.Context, ref FileRef, retries *backoff) (found FileRef, file *v1.File, err error) {
+func (c *Client) locate(ctx context.Context, ref FileRef, retries *retrier) (found FileRef, file *v1.File, err error) {
 	if err := ref.check(); err != nil {
 		return ref, nil, err
 	}

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"time"
 
 	"connectrpc.com/connect/v2"
+	"github.com/cenkalti/backoff/v7"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
@@ -60,10 +60,11 @@ func IsTransient(err error) bool {
 // unencodable is protobuf's error for a string that is not UTF-8.
 type unencodable interface{ InvalidUTF8() bool }
 
-// backoff counts the failures of one call or transfer.
-type backoff struct {
+// retrier counts the failures of one call or transfer.
+type retrier struct {
 	Retry
 	failures int
+	pauses   backoff.BackOff
 	// paused may be nil.
 	paused func(error)
 }
@@ -75,28 +76,35 @@ func orDefault[N int | time.Duration](value, fallback N) N {
 	return fallback
 }
 
+// newPauses spreads each pause by a third around three quarters of its step, so from half of it to all.
+func (r Retry) newPauses() backoff.BackOff {
+	most := orDefault(r.MaxDelay, 15*time.Second)
+	first := min(orDefault(r.MinDelay, 250*time.Millisecond), most)
+	return &backoff.ExponentialBackOff{
+		InitialInterval: first - first/4, MaxInterval: most - most/4, Multiplier: 2, RandomizationFactor: 1.0 / 3,
+	}
+}
+
 // wait pauses after a failure. It returns the error to give up with, if it is time to.
-func (b *backoff) wait(ctx context.Context, err error) error {
+func (r *retrier) wait(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return interrupted(ctx, err)
 	}
-	if b.failures++; b.failures >= orDefault(b.Attempts, 10) {
+	if r.failures++; r.failures >= orDefault(r.Attempts, 10) {
 		return err
 	}
-	step, most := orDefault(b.MinDelay, 250*time.Millisecond), orDefault(b.MaxDelay, 15*time.Second)
-	for n := 1; n < b.failures && step < most; n++ {
-		step *= 2
+	if r.failures == 1 {
+		r.pauses = r.newPauses()
 	}
-	step = min(step, most)
-	pause := ErrorInfo(err).GetRetryDelay().AsDuration() + step - rand.N(step/2+1)
+	pause := ErrorInfo(err).GetRetryDelay().AsDuration() + r.pauses.NextBackOff()
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < pause {
 		return err // It says more than the timeout would.
 	}
-	if b.OnRetry != nil {
-		b.OnRetry(err, pause)
+	if r.OnRetry != nil {
+		r.OnRetry(err, pause)
 	}
-	if b.paused != nil {
-		b.paused(err)
+	if r.paused != nil {
+		r.paused(err)
 	}
 	timer := time.NewTimer(pause)
 	defer timer.Stop()
@@ -109,13 +117,13 @@ func (b *backoff) wait(ctx context.Context, err error) error {
 }
 
 // run repeats try for as long as it fails in a way that retryable accepts.
-func (b *backoff) run(ctx context.Context, retryable func(error) bool, try func() error) error {
+func (r *retrier) run(ctx context.Context, retryable func(error) bool, try func() error) error {
 	for {
 		err := try()
 		if err == nil || !retryable(err) && ctx.Err() == nil {
 			return err
 		}
-		if err := b.wait(ctx, err); err != nil {
+		if err := r.wait(ctx, err); err != nil {
 			return err
 		}
 	}

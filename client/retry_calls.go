@@ -24,7 +24,7 @@ func retryCalls(retry Retry) connect.ClientInterceptor {
 			if spec.StreamType != connect.StreamTypeUnary || ctx.Value(ownRetriesKey{}) != nil {
 				return next(ctx, spec)
 			}
-			return &retriedCall{ctx: ctx, spec: spec, next: next, backoff: backoff{Retry: retry}}, nil
+			return &retriedCall{ctx: ctx, spec: spec, next: next, retrier: retrier{Retry: retry}}, nil
 		}
 	}
 }
@@ -34,7 +34,7 @@ type retriedCall struct {
 	ctx     context.Context
 	spec    connect.Spec
 	next    connect.ClientFunc
-	backoff backoff
+	retrier retrier
 	request any
 }
 
@@ -48,7 +48,7 @@ func (*retriedCall) CloseSend() error   { return nil }
 func (*retriedCall) Close() error       { return nil }
 
 func (c *retriedCall) Receive(response any) error {
-	return c.backoff.run(c.ctx, c.retryable, func() error {
+	return c.retrier.run(c.ctx, c.retryable, func() error {
 		stream, err := c.next(c.ctx, c.spec)
 		if err != nil {
 			return err

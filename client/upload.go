@@ -92,6 +92,6 @@ func (c *Client) upload(ctx context.Context, repository string, source io.ReadSe
 		meter:   meter{Progress{Total: size}, options.Progress},
 		session: options.Session, stride: size,
 	}
-	u.backoff = backoff{Retry: c.retry, paused: u.meter.report}
+	u.retrier = retrier{Retry: c.retry, paused: u.meter.report}
 	return u.run(withOwnRetries(ctx))
 }

@@ -29,7 +29,7 @@ type uploader struct {
 	options    *UploadOptions
 	commit     *v1.UploadCommit
 	meter      meter
-	backoff    backoff
+	retrier    retrier
 	// via is the virtual repository that was asked, once repository is its member.
 	via string
 
@@ -45,7 +45,7 @@ type uploader struct {
 }
 
 func (u *uploader) run(ctx context.Context) (done *v1.Upload, err error) {
-	err = u.backoff.run(ctx, u.retryable, func() (err error) {
+	err = u.retrier.run(ctx, u.retryable, func() (err error) {
 		done, err = u.attempt(ctx)
 		if HasReason(err, v1.ErrorReason_ERROR_REASON_NOT_HOSTED) && u.commit.GetPublication() != nil {
 			if err = u.findMember(ctx, err); err == nil {
@@ -172,7 +172,7 @@ func (u *uploader) write(ctx context.Context, offset int64) (*v1.Upload, error) 
 
 func (u *uploader) saved(offset int64) {
 	if offset > u.durable {
-		u.durable, u.backoff.failures = offset, 0
+		u.durable, u.retrier.failures = offset, 0
 	}
 }
 

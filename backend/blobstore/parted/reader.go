@@ -27,8 +27,8 @@ type reader struct {
 	ctx          context.Context
 	name         string
 	offset, left int64
-	// failures counts since the last byte.
-	failures int
+	// retries counts the failures since the last byte.
+	retries retrier
 
 	// body is nil between a failure and the next connect.
 	body io.ReadCloser
@@ -46,8 +46,7 @@ func (r *reader) connect() error {
 		}
 		err = stalledOr(watched, err)
 		dog.end()
-		r.failures++
-		if err := backOff(r.ctx, err, r.failures); err != nil {
+		if err := r.retries.wait(r.ctx, err); err != nil {
 			return err
 		}
 	}
@@ -68,13 +67,13 @@ func (r *reader) Read(p []byte) (int, error) {
 			_ = r.Close()
 		}
 		if n > 0 {
-			r.failures = 0
+			r.retries = retrier{}
 			return n, nil
 		}
 		if err != nil {
-			r.failures++
 			// Not wrapped: an early io.EOF must not pass for the end.
-			if err := backOff(r.ctx, &blobstore.UnavailableError{Cause: fmt.Errorf("reading %s broke off: %s", r.name, err.Error())}, r.failures); err != nil {
+			cause := fmt.Errorf("reading %s broke off: %s", r.name, err.Error())
+			if err := r.retries.wait(r.ctx, &blobstore.UnavailableError{Cause: cause}); err != nil {
 				return 0, err
 			}
 		}

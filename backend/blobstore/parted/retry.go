@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"time"
+
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/stowage-registry/stowage/backend/blobstore"
 )
 
 const (
-	attempts     = 4
-	firstBackoff = 100 * time.Millisecond
+	attempts = 4
 	// longestPause is the most of a Retry-After to sit out. More is the client's to wait.
 	longestPause = 2 * time.Second
 )
@@ -64,14 +64,15 @@ func (s *Store) call(ctx context.Context, attempt func(context.Context) error) e
 // retry is the only retry loop. The SDKs' own are off: they cannot see a stall,
 // and GCS's would need the body in memory.
 func (s *Store) retry(ctx context.Context, stall time.Duration, attempt func(context.Context, *watchdog) error) error {
-	for failures := 1; ; failures++ {
+	var retries retrier
+	for {
 		watched, dog := watch(ctx, stall)
 		err := stalledOr(watched, attempt(watched, dog))
 		dog.end()
 		if err == nil {
 			return nil
 		}
-		if err := backOff(ctx, err, failures); err != nil {
+		if err := retries.wait(ctx, err); err != nil {
 			return err
 		}
 	}
@@ -84,20 +85,30 @@ func stalledOr(watched context.Context, err error) error {
 	return err
 }
 
-// backOff waits before the next attempt, or returns why there is none.
-func backOff(ctx context.Context, err error, failures int) error {
+// retrier counts failures in a row. Its zero value has seen none.
+type retrier struct {
+	failures int
+	pauses   backoff.BackOff
+}
+
+// wait pauses before the next attempt, or returns why there is none.
+func (r *retrier) wait(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	outage, passing := errors.AsType[*blobstore.UnavailableError](err)
-	if !passing || failures >= attempts || outage.RetryAfter > longestPause {
+	outage, transient := errors.AsType[*blobstore.UnavailableError](err)
+	if r.failures++; !transient || r.failures >= attempts || outage.RetryAfter > longestPause {
 		return err
 	}
-	ceiling := firstBackoff << (2 * (failures - 1))
+	if r.pauses == nil {
+		r.pauses = &backoff.ExponentialBackOff{
+			InitialInterval: 75 * time.Millisecond, MaxInterval: longestPause, Multiplier: 4, RandomizationFactor: 1.0 / 3,
+		}
+	}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(max(outage.RetryAfter, ceiling/2+rand.N(ceiling/2))):
+	case <-time.After(max(outage.RetryAfter, r.pauses.NextBackOff())):
 		return nil
 	}
 }
