@@ -125,7 +125,8 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	b.Uploads = upload.New(config.DB, config.Store, b.Gate, b.Catalog, config.Clock, config.Upload)
 	b.Downloads = download.New(b.Catalog, config.Store, ledger, config.SignedURLLifetime)
 	b.Lifecycle = lifecycle.New(lifecycle.Parts{
-		DB: config.DB, Store: config.Store, Marker: marker, Repositories: b.Repositories, Catalog: b.Catalog, Uploads: b.Uploads, Clock: config.Clock, Log: config.Log,
+		DB: config.DB, Store: config.Store, Marker: marker, Repositories: b.Repositories, Catalog: b.Catalog,
+		Policy: b.Policy, Uploads: b.Uploads, Clock: config.Clock, Log: config.Log,
 	}, config.Lifecycle)
 	if err := b.Lifecycle.Resume(ctx); err != nil {
 		return nil, err

@@ -180,6 +180,64 @@ func TestABlockedIndexCoversWhatNoOtherNeeds(t *testing.T) {
 	r.Do(t, "GET", cart+"tags/list", nil).Want(200, `"tags":["2"]`)
 }
 
+func TestABlockOfATagOutlivesAPurge(t *testing.T) {
+	t.Parallel()
+	const stored = "/v2/main/images/shop/cart/"
+	manifest := fmt.Appendf(nil, `{"schemaVersion":2,"config":{"mediaType":"application/octet-stream","digest":%q,"size":3},"layers":[]}`,
+		Digest([]byte("bad")))
+	for _, one := range []struct{ deleted, scope, through string }{
+		{"tag", "main/images", "main/images"},
+		{"tag", "main/all", "main/all"},
+		{"manifest", "*", "main/images"},
+		{"package", "main", "main/images"},
+	} {
+		t.Run(one.deleted+" in "+one.scope, func(t *testing.T) {
+			t.Parallel()
+			r := Start(t, Options{})
+			admin, cart := adminOf(t, r), "/v2/"+one.through+"/shop/cart/"
+			admin.run("repo create main/images --format oci")
+			r.CreateVirtual(t, "main/all", v1.Format_FORMAT_OCI, &v1.Member{Repository: "main/images", TakesPublishes: true})
+			push := func(reference string) Reply {
+				r.Do(t, "POST", cart+"blobs/uploads/?digest="+Digest([]byte("bad")), []byte("bad")).Want(201)
+				return r.Do(t, "PUT", cart+"manifests/"+reference, manifest)
+			}
+			wantRefused := func() {
+				t.Helper()
+				r.Do(t, "GET", cart+"manifests/"+Digest(manifest), nil).Want(403, "shop/cart:1 is blocked", "malware")
+			}
+			push("1").Want(201)
+			block := one.scope + " shop/cart:1 --format oci"
+			admin.run("block add " + block + " --reason malware")
+			switch one.deleted {
+			case "tag":
+				r.Do(t, "DELETE", stored+"manifests/1", nil).Want(202)
+			case "manifest":
+				r.Do(t, "DELETE", stored+"manifests/"+Digest(manifest), nil).Want(202)
+			case "package":
+				Must(r.Admin.Catalog.DeletePackage(t.Context(), &v1.DeletePackageRequest{Repository: "main/images", Package: "shop/cart"}))(t)
+			}
+			wantRefused()
+			purged := r.EmptyTrash(t, "main")
+			Equal(t, "purged tags and versions", purged.GetTags()+purged.GetVersions(), 1)
+			wantRefused()
+
+			// A new reason, like an upload, makes the backend judge the package anew.
+			admin.run("block add " + block + " --reason still-malware")
+			wantRefused()
+			for _, reference := range []string{"1", "2", Digest(manifest)} {
+				push(reference).Want(403, "malware")
+			}
+			wantRefused()
+
+			admin.run("block remove " + block)
+			push("2").Want(201)
+			// The tag 1 names nothing now, so a new block of it covers nothing.
+			admin.run("block add " + block + " --reason again")
+			r.Do(t, "GET", cart+"manifests/"+Digest(manifest), nil).Want(200)
+		})
+	}
+}
+
 func TestALayerOfABlockedImageComesFromAMemberThatNeedsIt(t *testing.T) {
 	t.Parallel()
 	r := Start(t, Options{})

@@ -35,45 +35,83 @@ func (p *Purged) add(more Purged) {
 	p.Bytes += more.Bytes
 }
 
+// PurgeHook runs in each transaction that may purge tags or versions of a package. Other
+// connections can still read them. An error cancels that transaction.
+type PurgeHook func(ctx context.Context, tx *db.Tx, repo *repository.Repository, pkg string) error
+
+// purgeRun is one call of Purge.
+type purgeRun struct {
+	*Catalog
+	cutoff       time.Time
+	beforeCommit PurgeHook
+	total        Purged
+}
+
 // Purge removes a bounded part of what was deleted by the cutoff, and of the
 // expired leases. It is done when it finds nothing. Each of its transactions
 // decides anew under the locks, so it may race a restore or another purge.
-func (c *Catalog) Purge(ctx context.Context, extent repository.Extent, cutoff time.Time) (purged Purged, done bool, err error) {
+func (c *Catalog) Purge(ctx context.Context, extent repository.Extent, cutoff time.Time, beforeCommit PurgeHook) (_ Purged, done bool, err error) {
 	namespaceID, repositoryID := extent.Filters()
-	tags, err := c.db.Write.PurgeTags(ctx, query.PurgeTagsParams{
-		NamespaceID: namespaceID, RepositoryID: repositoryID, Cutoff: cutoff, MaxRows: purgeFiles,
-	})
+	run := &purgeRun{Catalog: c, cutoff: cutoff, beforeCommit: beforeCommit}
+	tagsDone, err := run.purgeTags(ctx, extent)
 	if err != nil {
-		return purged, false, err
+		return Purged{}, false, err
 	}
-	purged.Tags = tags.DeletedTags
 	repositories, err := c.db.Write.RepositoriesToPurge(ctx, query.RepositoriesToPurgeParams{
 		NamespaceID: namespaceID, RepositoryID: repositoryID, Cutoff: cutoff, MaxRows: purgeRepositories,
 	})
 	if err != nil {
-		return purged, false, err
+		return run.total, false, err
 	}
 	for _, row := range repositories {
-		err = errors.Join(err, c.purgeRepository(ctx, repository.FromRow(row.Namespace, row.Repository), cutoff, &purged))
+		err = errors.Join(err, run.purgeRepository(ctx, repository.FromRow(row.Namespace, row.Repository)))
 	}
 	packages, findErr := c.db.Write.PackagesToPurge(ctx, query.PackagesToPurgeParams{
 		NamespaceID: namespaceID, RepositoryID: repositoryID, Cutoff: cutoff, MaxRows: purgePackages,
 		LeaseCutoff: c.clock.Now().Add(-leaseLife), DocumentCutoff: c.clock.Now().Add(-documentLife),
 	})
 	for _, row := range packages {
-		err = errors.Join(err, c.purgePackage(ctx, repository.FromRow(row.Namespace, row.Repository), row.Package, cutoff, &purged))
+		err = errors.Join(err, run.purgePackage(ctx, repository.FromRow(row.Namespace, row.Repository), row.Package))
 	}
-	return purged, len(repositories)+len(packages) == 0 && tags.Places < purgeFiles, errors.Join(err, findErr)
+	return run.total, len(repositories)+len(packages) == 0 && tagsDone, errors.Join(err, findErr)
+}
+
+func (r *purgeRun) purgeTags(ctx context.Context, extent repository.Extent) (done bool, err error) {
+	params := query.PurgeTagsParams{Cutoff: r.cutoff, MaxRows: purgeFiles}
+	params.NamespaceID, params.RepositoryID = extent.Filters()
+	var removedRows int64
+	err = r.db.Transact(ctx, func(tx *db.Tx) error {
+		packages, err := tx.PurgeTags(ctx, params)
+		if err != nil {
+			return err
+		}
+		for _, row := range packages {
+			removedRows += row.RemovedRows
+			if row.DeletedTags == 0 {
+				continue
+			}
+			r.total.Tags += row.DeletedTags
+			owner, err := tx.GetRepositoryInAnyState(ctx, row.RepositoryID)
+			if err != nil {
+				return err
+			}
+			if err := r.beforeCommit(ctx, tx, repository.FromRow(row.Namespace, owner), row.Package); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return removedRows < purgeFiles, err
 }
 
 // purgeRepository first marks the repository, so that nobody restores half of it.
-func (c *Catalog) purgeRepository(ctx context.Context, repo *repository.Repository, cutoff time.Time, total *Purged) error {
+func (r *purgeRun) purgeRepository(ctx context.Context, repo *repository.Repository) error {
 	var packages []string
-	err := c.db.Transact(ctx, func(tx *db.Tx) (err error) {
+	err := r.db.Transact(ctx, func(tx *db.Tx) (err error) {
 		if err := tx.Own(ctx, db.LockRepository, repo.ID); err != nil {
 			return err
 		}
-		if err := tx.BeginRepositoryPurge(ctx, query.BeginRepositoryPurgeParams{ID: repo.ID, Cutoff: cutoff}); err != nil {
+		if err := tx.BeginRepositoryPurge(ctx, query.BeginRepositoryPurgeParams{ID: repo.ID, Cutoff: r.cutoff}); err != nil {
 			return err
 		}
 		packages, err = tx.PackagesOfPurgingRepository(ctx, query.PackagesOfPurgingRepositoryParams{
@@ -82,14 +120,14 @@ func (c *Catalog) purgeRepository(ctx context.Context, repo *repository.Reposito
 		if err != nil || len(packages) > 0 {
 			return err
 		}
-		now := c.clock.Now()
+		now := r.clock.Now()
 		if _, err := tx.FinishRepositoryPurge(ctx, query.FinishRepositoryPurgeParams{ID: repo.ID, Now: now}); err != nil {
 			return err
 		}
 		if err := accounting.EndScope(ctx, tx, repo.UsageScope(), now); err != nil {
 			return err
 		}
-		return c.audit(ctx, tx, audit.RepositoryPurge, repo.Name, "")
+		return r.audit(ctx, tx, audit.RepositoryPurge, repo.Name, "")
 	})
 	switch {
 	case db.NoRows(err):
@@ -97,19 +135,21 @@ func (c *Catalog) purgeRepository(ctx context.Context, repo *repository.Reposito
 	case err != nil:
 		return fmt.Errorf("purge %s: %w", repo.Name, err)
 	case len(packages) == 0:
-		total.Repositories++
+		r.total.Repositories++
 	}
 	for _, name := range packages {
-		err = errors.Join(err, c.purgePackage(ctx, repo, name, cutoff, total))
+		err = errors.Join(err, r.purgePackage(ctx, repo, name))
 	}
 	return err
 }
 
-func (c *Catalog) purgePackage(ctx context.Context, repo *repository.Repository, name string, cutoff time.Time, total *Purged) error {
+func (r *purgeRun) purgePackage(ctx context.Context, repo *repository.Repository, name string) error {
 	var purged Purged
-	err := c.changeWithin(ctx, repo, repository.RereadInAnyState, name, quietPackage, func(ch *change) (err error) {
-		purged, err = ch.purge(ctx, cutoff)
-		return err
+	err := r.changeWithin(ctx, repo, repository.RereadInAnyState, name, quietPackage, func(ch *change) (err error) {
+		if purged, err = ch.purge(ctx, r.cutoff); err != nil || purged.Versions == 0 {
+			return err
+		}
+		return r.beforeCommit(ctx, ch.tx, ch.repo, name)
 	})
 	switch {
 	case fault.Is(err, fault.NotFound):
@@ -117,7 +157,7 @@ func (c *Catalog) purgePackage(ctx context.Context, repo *repository.Repository,
 	case err != nil:
 		return fmt.Errorf("purge %s in %s: %w", name, repo.Name, err)
 	}
-	total.add(purged)
+	r.total.add(purged)
 	return nil
 }
 

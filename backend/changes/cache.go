@@ -22,7 +22,7 @@ func NewCache[K comparable, V any](maxWeight uint64, weigh func(V) int) *Cache[K
 }
 
 // Get returns a value that is no older than the feed's last CatchUp. A key must
-// always come with the same subject.
+// always come with the same subject. What a failed load returns is passed on, and not kept.
 func (c *Cache[K, V]) Get(key K, subject Subject, load func() (V, error)) (V, error) {
 	changes := subject.changes()
 	if found, ok := c.entries.GetIfPresent(key); ok && found.changes >= changes {

@@ -29,7 +29,7 @@ func (s *Service) purge(ctx context.Context, w *work) (over bool, err error) {
 		}
 		cutoff = schedule.Cutoff(s.Clock.Now())
 	}
-	purged, over, err := s.Catalog.Purge(ctx, w.Extent, cutoff)
+	purged, over, err := s.Catalog.Purge(ctx, w.Extent, cutoff, s.Policy.RecordBlockedDigests)
 	w.counts.Repositories += purged.Repositories
 	w.counts.Packages += purged.Packages
 	w.counts.Versions += purged.Versions

@@ -17,6 +17,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
@@ -49,6 +50,7 @@ type Parts struct {
 	Marker       *Marker
 	Repositories *repository.Service
 	Catalog      *catalog.Catalog
+	Policy       *policy.Service
 	Uploads      Uploads
 	Clock        clockwork.Clock
 	Log          *slog.Logger

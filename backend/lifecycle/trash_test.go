@@ -217,7 +217,7 @@ func TestWhileAPurgeIsHalfDoneOthersGoOnAndNothingIsRestored(t *testing.T) {
 				}
 			}
 			step := func() (versions int64) {
-				purged, _, err := r.Backend.Catalog.Purge(t.Context(), repository.Extent{}, r.clock.Now())
+				purged, _, err := r.Backend.Catalog.Purge(t.Context(), repository.Extent{}, r.clock.Now(), r.Backend.Policy.RecordBlockedDigests)
 				Equal(t, "error", err, nil)
 				return purged.Versions
 			}

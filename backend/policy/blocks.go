@@ -129,15 +129,17 @@ func (s *Service) SetBlock(ctx context.Context, target Target, reason string, ca
 	return response, s.addMatches(ctx, where, rows, canRead, response)
 }
 
+// store also sets the ids of the rows.
 func (s *Service) store(ctx context.Context, tx *db.Tx, where scope, rows []query.ScopedBlock) error {
-	for _, row := range rows {
-		err := tx.SetBlock(ctx, query.SetBlockParams{
+	for i, row := range rows {
+		id, err := tx.SetBlock(ctx, query.SetBlockParams{
 			NamespaceID: row.NamespaceID, RepositoryID: row.RepositoryID, Format: row.Format,
 			Package: row.Package, Versions: row.Versions, Reason: row.Reason, Shard: row.Shard,
 		})
 		if err != nil {
 			return err
 		}
+		rows[i].ID = id
 		count, err := tx.CountBlocksOfShard(ctx, query.CountBlocksOfShardParams{Shard: row.Shard, NamespaceID: row.NamespaceID, RepositoryID: row.RepositoryID})
 		if err != nil {
 			return err
@@ -197,10 +199,16 @@ func (s *Service) remove(ctx context.Context, tx *db.Tx, where scope, rows []que
 			NamespaceID: where.namespace, RepositoryID: where.repositoryID, Format: row.Format,
 			Package: row.Package, Versions: row.Versions, Shard: shardOf(row.Package),
 		})
-		if err == nil && len(removed) > 0 {
-			err = s.audit(ctx, tx, audit.BlockDelete, where, row, "")
-		}
 		if err != nil {
+			return 0, err
+		}
+		if len(removed) == 0 {
+			continue
+		}
+		if err := tx.DeleteBlockedDigests(ctx, removed); err != nil {
+			return 0, err
+		}
+		if err := s.audit(ctx, tx, audit.BlockDelete, where, row, ""); err != nil {
 			return 0, err
 		}
 		count += len(removed)

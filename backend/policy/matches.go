@@ -78,7 +78,7 @@ func (s *Service) matchesIn(ctx context.Context, pkg query.PackagesLikeRow, bloc
 	if err == nil {
 		judged, err = s.judge(ctx, repo, pkg.Package, blocks)
 	}
-	if fault.Is(err, fault.NotFound) || fault.Is(err, fault.RepositoryNotFound) {
+	if fault.Is(err, fault.RepositoryNotFound) {
 		return nil, nil // It has just been deleted.
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/google/uuid"
@@ -9,6 +10,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
+	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
@@ -26,8 +28,9 @@ type cover struct {
 
 // judgedPackage is a stored package under one set of blocks.
 type judgedPackage struct {
+	// id is zero for a package that is deleted or has no version.
 	id int64
-	// versions are in ascending order.
+	// versions are in ascending order. Purged ones that are still blocked follow.
 	versions []storedVersion
 	// byName also has aliases and, where versions are digests, tags.
 	byName  map[string]*storedVersion
@@ -68,27 +71,44 @@ func (v *Verdicts) load(ctx context.Context, spellings []string, earlier []*repo
 	return nil
 }
 
+// errDoNotCache keeps an absent package out of the cache, since no change announces a new one.
+var errDoNotCache = errors.New("the package is absent")
+
 func (v *Verdicts) judgeStored(ctx context.Context, repo *repository.Repository, name string) (*judgedPackage, error) {
 	s := v.service
 	judged, err := s.judged.Get(judgedKey{repo.ID, name, v.revision}, s.feed.Package(repo.ID, name), func() (*judgedPackage, error) {
-		return s.judge(ctx, repo, name, v.blocks)
+		judged, err := s.judge(ctx, repo, name, v.blocks)
+		if err == nil && judged.id == 0 {
+			return judged, errDoNotCache
+		}
+		return judged, err
 	})
-	if fault.Is(err, fault.NotFound) || fault.Is(err, fault.InvalidName) {
+	switch {
+	case errors.Is(err, errDoNotCache):
+		return judged, nil
+	case fault.Is(err, fault.InvalidName):
 		return &judgedPackage{}, nil
 	}
 	return judged, err
 }
 
 func (s *Service) judge(ctx context.Context, repo *repository.Repository, name string, blocks []*block) (*judgedPackage, error) {
-	pkg, err := s.catalog.Package(ctx, repo, name)
+	versions, err := s.storedVersions(ctx, repo, name)
 	if err != nil {
 		return nil, err
 	}
-	judged := &judgedPackage{id: pkg.ID, byName: map[string]*storedVersion{}, covered: map[*storedVersion]cover{}}
-	judged.versions, err = s.db.Read.VersionsToJudge(ctx, query.VersionsToJudgeParams{
-		NamespaceID: repo.NamespaceID, PackageID: pkg.ID, Contains: int32(v1.LinkKind_LINK_KIND_CONTAINS),
-	})
+	judged := &judgedPackage{versions: versions, byName: map[string]*storedVersion{}, covered: map[*storedVersion]cover{}}
+	if len(versions) > 0 && versions[0].PackageLive {
+		judged.id = versions[0].PackageID
+	}
 	byTags := s.ecosystemOf(repo.Format).VersionsAreDigests
+	var recorded map[string]cover
+	if byTags && len(blocks) > 0 {
+		// This comes second, so that a purge between the two queries hides nothing.
+		if recorded, err = s.addBlockedDigests(ctx, repo, name, blocks, judged); err != nil {
+			return nil, err
+		}
+	}
 	for i := range judged.versions {
 		version := &judged.versions[i]
 		known := []string{version.Name}
@@ -106,10 +126,22 @@ func (s *Service) judge(ctx context.Context, repo *repository.Repository, name s
 		}
 		if found, ok := firstCover(blocks, known...); ok {
 			judged.covered[version] = found
+		} else if found, ok := recorded[version.Name]; ok {
+			judged.covered[version] = found
 		}
 	}
 	judged.coverChildren()
-	return judged, err
+	return judged, nil
+}
+
+// storedVersions includes the trash.
+func (s *Service) storedVersions(ctx context.Context, repo *repository.Repository, pkg string) ([]storedVersion, error) {
+	if err := names.CheckEntry("package", pkg); err != nil {
+		return nil, err
+	}
+	return s.db.Read.VersionsToJudge(ctx, query.VersionsToJudgeParams{
+		NamespaceID: repo.NamespaceID, RepositoryID: repo.ID, Package: pkg, Contains: int32(v1.LinkKind_LINK_KIND_CONTAINS),
+	})
 }
 
 func firstCover(blocks []*block, versions ...string) (cover, bool) {

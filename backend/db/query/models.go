@@ -251,6 +251,7 @@ type RetentionItem struct {
 }
 
 type ScopedBlock struct {
+	ID           int64
 	NamespaceID  *uuid.UUID
 	RepositoryID *uuid.UUID
 	Format       int32

@@ -12,8 +12,83 @@ import (
 	"github.com/google/uuid"
 )
 
+const addBlockedDigest = `-- name: AddBlockedDigest :exec
+INSERT INTO blocked_digests (repository_id, package, version, block_id, tag, alias, children)
+SELECT $1, $2, $3, b.id, $4, $5, $6::text[] FROM blocks b
+WHERE b.id = $7 AND NOT b.removed
+ON CONFLICT DO NOTHING
+`
+
+type AddBlockedDigestParams struct {
+	RepositoryID uuid.UUID
+	Package      string
+	Version      string
+	Tag          string
+	Alias        string
+	Children     []string
+	BlockID      int64
+}
+
+func (q *Queries) AddBlockedDigest(ctx context.Context, arg AddBlockedDigestParams) error {
+	_, err := q.db.Exec(ctx, addBlockedDigest,
+		arg.RepositoryID,
+		arg.Package,
+		arg.Version,
+		arg.Tag,
+		arg.Alias,
+		arg.Children,
+		arg.BlockID,
+	)
+	return err
+}
+
+const blockedDigestsOfPackage = `-- name: BlockedDigestsOfPackage :many
+SELECT version, block_id, tag, alias, children FROM blocked_digests
+WHERE repository_id = $1 AND package = $2
+ORDER BY version, block_id
+`
+
+type BlockedDigestsOfPackageParams struct {
+	RepositoryID uuid.UUID
+	Package      string
+}
+
+type BlockedDigestsOfPackageRow struct {
+	Version  string
+	BlockID  int64
+	Tag      string
+	Alias    string
+	Children []string
+}
+
+func (q *Queries) BlockedDigestsOfPackage(ctx context.Context, arg BlockedDigestsOfPackageParams) ([]BlockedDigestsOfPackageRow, error) {
+	rows, err := q.db.Query(ctx, blockedDigestsOfPackage, arg.RepositoryID, arg.Package)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []BlockedDigestsOfPackageRow
+	for rows.Next() {
+		var i BlockedDigestsOfPackageRow
+		if err := rows.Scan(
+			&i.Version,
+			&i.BlockID,
+			&i.Tag,
+			&i.Alias,
+			&i.Children,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const blocksOfShard = `-- name: BlocksOfShard :many
-SELECT namespace_id, repository_id, format, package, versions, reason, shard, removed, revision, scope, in_trash FROM scoped_blocks WHERE shard = $1 ORDER BY package, versions
+SELECT id, namespace_id, repository_id, format, package, versions, reason, shard, removed, revision, scope, in_trash FROM scoped_blocks WHERE shard = $1 ORDER BY package, versions
 `
 
 func (q *Queries) BlocksOfShard(ctx context.Context, shard int32) ([]ScopedBlock, error) {
@@ -26,6 +101,7 @@ func (q *Queries) BlocksOfShard(ctx context.Context, shard int32) ([]ScopedBlock
 	for rows.Next() {
 		var i ScopedBlock
 		if err := rows.Scan(
+			&i.ID,
 			&i.NamespaceID,
 			&i.RepositoryID,
 			&i.Format,
@@ -65,6 +141,15 @@ func (q *Queries) CountBlocksOfShard(ctx context.Context, arg CountBlocksOfShard
 	var count int64
 	err := row.Scan(&count)
 	return count, err
+}
+
+const deleteBlockedDigests = `-- name: DeleteBlockedDigests :exec
+DELETE FROM blocked_digests WHERE block_id = ANY ($1::bigint[])
+`
+
+func (q *Queries) DeleteBlockedDigests(ctx context.Context, ids []int64) error {
+	_, err := q.db.Exec(ctx, deleteBlockedDigests, ids)
+	return err
 }
 
 const holdersOfBlob = `-- name: HoldersOfBlob :many
@@ -122,7 +207,7 @@ func (q *Queries) HoldersOfBlob(ctx context.Context, arg HoldersOfBlobParams) ([
 }
 
 const listBlocks = `-- name: ListBlocks :many
-SELECT namespace_id, repository_id, format, package, versions, reason, shard, removed, revision, scope, in_trash FROM scoped_blocks b
+SELECT id, namespace_id, repository_id, format, package, versions, reason, shard, removed, revision, scope, in_trash FROM scoped_blocks b
 WHERE NOT b.removed AND NOT b.in_trash AND b.format = ANY ($1::integer[])
   AND ($2::uuid IS NULL OR b.namespace_id IS NULL OR b.namespace_id = $2::uuid)
   AND ($3::uuid IS NULL OR b.repository_id IS NULL OR b.repository_id = $3::uuid)
@@ -145,6 +230,7 @@ func (q *Queries) ListBlocks(ctx context.Context, arg ListBlocksParams) ([]Scope
 	for rows.Next() {
 		var i ScopedBlock
 		if err := rows.Scan(
+			&i.ID,
 			&i.NamespaceID,
 			&i.RepositoryID,
 			&i.Format,
@@ -223,7 +309,7 @@ UPDATE blocks SET removed = true, revision = revision + 1
 WHERE lower(package) = lower(($1::text) COLLATE "C") AND shard IN (0, $2::integer)
   AND versions = $3 AND format = $4 AND NOT removed
   AND namespace_id IS NOT DISTINCT FROM $5 AND repository_id IS NOT DISTINCT FROM $6
-RETURNING package
+RETURNING id
 `
 
 type RemoveBlockParams struct {
@@ -235,7 +321,7 @@ type RemoveBlockParams struct {
 	RepositoryID *uuid.UUID
 }
 
-func (q *Queries) RemoveBlock(ctx context.Context, arg RemoveBlockParams) ([]string, error) {
+func (q *Queries) RemoveBlock(ctx context.Context, arg RemoveBlockParams) ([]int64, error) {
 	rows, err := q.db.Query(ctx, removeBlock,
 		arg.Package,
 		arg.Shard,
@@ -248,13 +334,13 @@ func (q *Queries) RemoveBlock(ctx context.Context, arg RemoveBlockParams) ([]str
 		return nil, err
 	}
 	defer rows.Close()
-	var items []string
+	var items []int64
 	for rows.Next() {
-		var package_ string
-		if err := rows.Scan(&package_); err != nil {
+		var id int64
+		if err := rows.Scan(&id); err != nil {
 			return nil, err
 		}
-		items = append(items, package_)
+		items = append(items, id)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -262,11 +348,12 @@ func (q *Queries) RemoveBlock(ctx context.Context, arg RemoveBlockParams) ([]str
 	return items, nil
 }
 
-const setBlock = `-- name: SetBlock :exec
+const setBlock = `-- name: SetBlock :one
 INSERT INTO blocks (namespace_id, repository_id, format, package, versions, reason, shard)
 VALUES ($1, $2, $3, $4, $5, $6, $7)
 ON CONFLICT (package, versions, format, namespace_id, repository_id)
 DO UPDATE SET reason = excluded.reason, removed = false, revision = blocks.revision + 1
+RETURNING id
 `
 
 type SetBlockParams struct {
@@ -279,8 +366,8 @@ type SetBlockParams struct {
 	Shard        int32
 }
 
-func (q *Queries) SetBlock(ctx context.Context, arg SetBlockParams) error {
-	_, err := q.db.Exec(ctx, setBlock,
+func (q *Queries) SetBlock(ctx context.Context, arg SetBlockParams) (int64, error) {
+	row := q.db.QueryRow(ctx, setBlock,
 		arg.NamespaceID,
 		arg.RepositoryID,
 		arg.Format,
@@ -289,7 +376,9 @@ func (q *Queries) SetBlock(ctx context.Context, arg SetBlockParams) error {
 		arg.Reason,
 		arg.Shard,
 	)
-	return err
+	var id int64
+	err := row.Scan(&id)
+	return id, err
 }
 
 const shardsWithBlocks = `-- name: ShardsWithBlocks :many
@@ -317,7 +406,8 @@ func (q *Queries) ShardsWithBlocks(ctx context.Context, last int32) ([]int32, er
 }
 
 const versionsToJudge = `-- name: VersionsToJudge :many
-SELECT v.name, v.alias, v.prerelease, v.published_at, (v.deleted_at IS NULL)::boolean AS live,
+SELECT v.package_id, (p.deleted_at IS NULL)::boolean AS package_live,
+       v.name, v.alias, v.prerelease, v.published_at, (v.deleted_at IS NULL AND p.deleted_at IS NULL)::boolean AS live,
        ARRAY(SELECT t.name FROM tags t
              WHERE t.namespace_id = v.namespace_id AND t.package_id = v.package_id AND t.version_id = v.id ORDER BY 1)::text[] AS tags,
        ARRAY(SELECT t.name FROM trashed_tags t
@@ -326,17 +416,21 @@ SELECT v.name, v.alias, v.prerelease, v.published_at, (v.deleted_at IS NULL)::bo
        ARRAY(SELECT l.target FROM links l
              WHERE l.namespace_id = v.namespace_id AND l.package_id = v.package_id AND l.version_id = v.id
                AND l.kind = $1)::text[] AS children
-FROM versions v WHERE v.namespace_id = $2 AND v.package_id = $3
+FROM packages p JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id
+WHERE p.namespace_id = $2 AND p.repository_id = $3 AND p.name = $4
 ORDER BY v.sort_key, v.id
 `
 
 type VersionsToJudgeParams struct {
-	Contains    int32
-	NamespaceID uuid.UUID
-	PackageID   int64
+	Contains     int32
+	NamespaceID  uuid.UUID
+	RepositoryID uuid.UUID
+	Package      string
 }
 
 type VersionsToJudgeRow struct {
+	PackageID   int64
+	PackageLive bool
 	Name        string
 	Alias       string
 	Prerelease  bool
@@ -350,7 +444,12 @@ type VersionsToJudgeRow struct {
 // VersionsToJudge has the trash too, whose blobs can still be read by digest. A deleted tag
 // counts, so that deleting it does not free what it named.
 func (q *Queries) VersionsToJudge(ctx context.Context, arg VersionsToJudgeParams) ([]VersionsToJudgeRow, error) {
-	rows, err := q.db.Query(ctx, versionsToJudge, arg.Contains, arg.NamespaceID, arg.PackageID)
+	rows, err := q.db.Query(ctx, versionsToJudge,
+		arg.Contains,
+		arg.NamespaceID,
+		arg.RepositoryID,
+		arg.Package,
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -359,6 +458,8 @@ func (q *Queries) VersionsToJudge(ctx context.Context, arg VersionsToJudgeParams
 	for rows.Next() {
 		var i VersionsToJudgeRow
 		if err := rows.Scan(
+			&i.PackageID,
+			&i.PackageLive,
 			&i.Name,
 			&i.Alias,
 			&i.Prerelease,

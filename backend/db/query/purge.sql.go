@@ -340,7 +340,7 @@ func (q *Queries) PurgeEmptyPackage(ctx context.Context, arg PurgeEmptyPackagePa
 	return id, err
 }
 
-const purgeTags = `-- name: PurgeTags :one
+const purgeTags = `-- name: PurgeTags :many
 WITH removed AS (
     DELETE FROM trashed_tags k WHERE k.ctid = ANY (ARRAY(
         SELECT due.ctid FROM namespaces n, LATERAL (
@@ -350,9 +350,14 @@ WITH removed AS (
             LIMIT $3 FOR UPDATE OF t SKIP LOCKED) due
         WHERE $4::uuid IS NULL OR n.id = $4::uuid
         LIMIT $3))
-    RETURNING k.moved
+    RETURNING k.namespace_id, k.package_id, k.moved
 )
-SELECT count(*) AS places, count(*) FILTER (WHERE NOT moved) AS deleted_tags FROM removed
+SELECT n.name AS namespace, p.repository_id, p.name AS package,
+       count(*) AS removed_rows, count(*) FILTER (WHERE NOT removed.moved) AS deleted_tags
+FROM removed
+JOIN packages p ON p.namespace_id = removed.namespace_id AND p.id = removed.package_id
+JOIN namespaces n ON n.id = p.namespace_id
+GROUP BY n.name, p.repository_id, p.name
 `
 
 type PurgeTagsParams struct {
@@ -363,21 +368,43 @@ type PurgeTagsParams struct {
 }
 
 type PurgeTagsRow struct {
-	Places      int64
-	DeletedTags int64
+	Namespace    string
+	RepositoryID uuid.UUID
+	Package      string
+	RemovedRows  int64
+	DeletedTags  int64
 }
 
-// PurgeTags takes no package's lock, since readers cannot see the change.
-func (q *Queries) PurgeTags(ctx context.Context, arg PurgeTagsParams) (PurgeTagsRow, error) {
-	row := q.db.QueryRow(ctx, purgeTags,
+// PurgeTags takes no package's lock, since readers cannot see the change. It returns a row for each package.
+func (q *Queries) PurgeTags(ctx context.Context, arg PurgeTagsParams) ([]PurgeTagsRow, error) {
+	rows, err := q.db.Query(ctx, purgeTags,
 		arg.Cutoff,
 		arg.RepositoryID,
 		arg.MaxRows,
 		arg.NamespaceID,
 	)
-	var i PurgeTagsRow
-	err := row.Scan(&i.Places, &i.DeletedTags)
-	return i, err
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []PurgeTagsRow
+	for rows.Next() {
+		var i PurgeTagsRow
+		if err := rows.Scan(
+			&i.Namespace,
+			&i.RepositoryID,
+			&i.Package,
+			&i.RemovedRows,
+			&i.DeletedTags,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const purgeVersions = `-- name: PurgeVersions :one

@@ -1,15 +1,30 @@
--- name: SetBlock :exec
+-- name: SetBlock :one
 INSERT INTO blocks (namespace_id, repository_id, format, package, versions, reason, shard)
 VALUES (sqlc.narg(namespace_id), sqlc.narg(repository_id), @format, @package, @versions, @reason, @shard)
 ON CONFLICT (package, versions, format, namespace_id, repository_id)
-DO UPDATE SET reason = excluded.reason, removed = false, revision = blocks.revision + 1;
+DO UPDATE SET reason = excluded.reason, removed = false, revision = blocks.revision + 1
+RETURNING id;
 
 -- name: RemoveBlock :many
 UPDATE blocks SET removed = true, revision = revision + 1
 WHERE lower(package) = lower((sqlc.arg(package)::text) COLLATE "C") AND shard IN (0, @shard::integer)
   AND versions = @versions AND format = @format AND NOT removed
   AND namespace_id IS NOT DISTINCT FROM sqlc.narg(namespace_id) AND repository_id IS NOT DISTINCT FROM sqlc.narg(repository_id)
-RETURNING package;
+RETURNING id;
+
+-- name: AddBlockedDigest :exec
+INSERT INTO blocked_digests (repository_id, package, version, block_id, tag, alias, children)
+SELECT @repository_id, @package, @version, b.id, @tag, @alias, @children::text[] FROM blocks b
+WHERE b.id = @block_id AND NOT b.removed
+ON CONFLICT DO NOTHING;
+
+-- name: BlockedDigestsOfPackage :many
+SELECT version, block_id, tag, alias, children FROM blocked_digests
+WHERE repository_id = @repository_id AND package = @package
+ORDER BY version, block_id;
+
+-- name: DeleteBlockedDigests :exec
+DELETE FROM blocked_digests WHERE block_id = ANY (@ids::bigint[]);
 
 -- name: CountBlocksOfShard :one
 SELECT count(*) FROM blocks
@@ -42,7 +57,8 @@ ORDER BY 1, 2, 3 LIMIT @max_rows;
 -- VersionsToJudge has the trash too, whose blobs can still be read by digest. A deleted tag
 -- counts, so that deleting it does not free what it named.
 -- name: VersionsToJudge :many
-SELECT v.name, v.alias, v.prerelease, v.published_at, (v.deleted_at IS NULL)::boolean AS live,
+SELECT v.package_id, (p.deleted_at IS NULL)::boolean AS package_live,
+       v.name, v.alias, v.prerelease, v.published_at, (v.deleted_at IS NULL AND p.deleted_at IS NULL)::boolean AS live,
        ARRAY(SELECT t.name FROM tags t
              WHERE t.namespace_id = v.namespace_id AND t.package_id = v.package_id AND t.version_id = v.id ORDER BY 1)::text[] AS tags,
        ARRAY(SELECT t.name FROM trashed_tags t
@@ -51,7 +67,8 @@ SELECT v.name, v.alias, v.prerelease, v.published_at, (v.deleted_at IS NULL)::bo
        ARRAY(SELECT l.target FROM links l
              WHERE l.namespace_id = v.namespace_id AND l.package_id = v.package_id AND l.version_id = v.id
                AND l.kind = @contains)::text[] AS children
-FROM versions v WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id
+FROM packages p JOIN versions v ON v.namespace_id = p.namespace_id AND v.package_id = p.id
+WHERE p.namespace_id = @namespace_id AND p.repository_id = @repository_id AND p.name = @package
 ORDER BY v.sort_key, v.id;
 
 -- HoldersOfBlob returns the versions that have or expect a blob, and an empty name for a lease.

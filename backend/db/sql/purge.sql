@@ -109,8 +109,8 @@ UPDATE packages p SET version_count = p.version_count - total.versions, index_by
 WHERE p.namespace_id = @namespace_id AND p.id = @package_id
 RETURNING total.versions, total.metadata_bytes;
 
--- PurgeTags takes no package's lock, since readers cannot see the change.
--- name: PurgeTags :one
+-- PurgeTags takes no package's lock, since readers cannot see the change. It returns a row for each package.
+-- name: PurgeTags :many
 WITH removed AS (
     DELETE FROM trashed_tags k WHERE k.ctid = ANY (ARRAY(
         SELECT due.ctid FROM namespaces n, LATERAL (
@@ -120,9 +120,14 @@ WITH removed AS (
             LIMIT @max_rows FOR UPDATE OF t SKIP LOCKED) due
         WHERE sqlc.narg(namespace_id)::uuid IS NULL OR n.id = sqlc.narg(namespace_id)::uuid
         LIMIT @max_rows))
-    RETURNING k.moved
+    RETURNING k.namespace_id, k.package_id, k.moved
 )
-SELECT count(*) AS places, count(*) FILTER (WHERE NOT moved) AS deleted_tags FROM removed;
+SELECT n.name AS namespace, p.repository_id, p.name AS package,
+       count(*) AS removed_rows, count(*) FILTER (WHERE NOT removed.moved) AS deleted_tags
+FROM removed
+JOIN packages p ON p.namespace_id = removed.namespace_id AND p.id = removed.package_id
+JOIN namespaces n ON n.id = p.namespace_id
+GROUP BY n.name, p.repository_id, p.name;
 
 -- name: BeginPackagePurge :exec
 UPDATE packages SET purging = true WHERE namespace_id = @namespace_id AND id = @id;
