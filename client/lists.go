@@ -43,3 +43,9 @@ func (c *Client) AllTags(ctx context.Context, repository, pkg string) iter.Seq2[
 	request := &v1.ListTagsRequest{Repository: repository, Package: pkg, PageSize: fullPage}
 	return All(ctx, c.Catalog.ListTags, request, (*v1.ListTagsResponse).GetTags)
 }
+
+// AllBlocks yields the blocks of a scope, of those above it and of those within it.
+func (c *Client) AllBlocks(ctx context.Context, scope string) iter.Seq2[*v1.Block, error] {
+	request := &v1.ListBlocksRequest{Repository: scope, PageSize: fullPage}
+	return All(ctx, c.Remotes.ListBlocks, request, (*v1.ListBlocksResponse).GetBlocks)
+}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
@@ -316,6 +317,41 @@ func TestUncheckedBlocksAreMarkedAndCanBeRemoved(t *testing.T) {
 		admin.run("block remove main/npm " + block)
 	}
 	Equal(t, "what is left", admin.column("block list main/npm", "reason"), []string{"new"})
+}
+
+func TestBlocksAreListedInPagesOrWhole(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	Column[int](t, r.DatabaseURL(), `
+		INSERT INTO blocks (format, package, versions, reason)
+		SELECT $1, 'lib' || n, '', 'malware' FROM generate_series(1, 1100) n RETURNING shard`, int32(v1.Format_FORMAT_NPM))
+	// These come first, and differ only in their scope or format.
+	for _, scope := range []string{"*", "main", "main/npm"} {
+		adminOf(t, r).run("block add " + scope + " a 1.0.0 --reason malware")
+	}
+	describe := func(blocks []*v1.Block) (lines []string) {
+		for _, block := range blocks {
+			lines = append(lines, fmt.Sprintln(block.GetPackage(), block.GetVersions(), block.GetScope(), block.GetFormat()))
+		}
+		return lines
+	}
+	whole := Must(r.Admin.Remotes.ListBlocks(t.Context(), &v1.ListBlocksRequest{Repository: "main"}))(t)
+	want := describe(whole.GetBlocks())
+	Equal(t, "stored blocks", Column[int](t, r.DatabaseURL(), "SELECT count(*) FROM blocks"), []int{len(want)})
+	Equal(t, "the token of the whole list", whole.GetNextPageToken(), "")
+	Equal(t, "all pages", describe(Must(client.Collect(r.Admin.AllBlocks(t.Context(), "main")))(t)), want)
+
+	request := &v1.ListBlocksRequest{Repository: "main", PageSize: 1}
+	for i := range 20 {
+		page := Must(r.Admin.Remotes.ListBlocks(t.Context(), request))(t)
+		Equal(t, "a page", describe(page.GetBlocks()), want[i:i+1])
+		request.PageToken = page.GetNextPageToken()
+	}
+	for _, key := range []string{"nonsense", `"\x00" "" "" 1`} {
+		request.PageToken = base64.RawURLEncoding.EncodeToString([]byte(key))
+		_, err := r.Admin.Remotes.ListBlocks(t.Context(), request)
+		Equal(t, "a bad token is refused", client.HasReason(err, v1.ErrorReason_ERROR_REASON_INVALID_ARGUMENT), true)
+	}
 }
 
 // BenchmarkReadsAmongBlocks reads a file with so many blocks of other packages in force. A twentieth are patterns.

@@ -216,13 +216,22 @@ func (s *Service) remove(ctx context.Context, tx *db.Tx, where scope, rows []que
 	return count, nil
 }
 
+// BlockCursor is the sort key of the last block seen. Its zero value is before the first.
+type BlockCursor struct {
+	Package, Versions, Scope string
+	Format                   v1.Format
+}
+
 // ListBlocks returns the blocks of a scope, of those above it and of those within it.
-func (s *Service) ListBlocks(ctx context.Context, name names.Scope) ([]*v1.Block, error) {
+func (s *Service) ListBlocks(ctx context.Context, name names.Scope, after BlockCursor, limit int32) ([]*v1.Block, error) {
 	where, err := s.findScope(ctx, name, v1.Format_FORMAT_UNSPECIFIED)
 	if err != nil {
 		return nil, err
 	}
-	params := query.ListBlocksParams{NamespaceID: where.namespace, RepositoryID: where.repositoryID}
+	params := query.ListBlocksParams{
+		NamespaceID: where.namespace, RepositoryID: where.repositoryID, MaxRows: limit,
+		AfterPackage: after.Package, AfterVersions: after.Versions, AfterScope: after.Scope, AfterFormat: int32(after.Format),
+	}
 	for _, rules := range where.ecosystems {
 		params.Formats = append(params.Formats, int32(rules.Format))
 	}

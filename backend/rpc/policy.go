@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stowage-registry/stowage/backend/auth"
 	"github.com/stowage-registry/stowage/backend/catalog"
@@ -13,6 +17,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/policy"
 	"github.com/stowage-registry/stowage/backend/repository"
+	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
 	"github.com/stowage-registry/stowage/internal/wire"
@@ -155,7 +160,41 @@ func (s remoteService) DeleteBlock(ctx context.Context, request *v1.DeleteBlockR
 	return &v1.DeleteBlockResponse{}, s.Policy.DeleteBlock(ctx, policy.Target{Scope: callOf(ctx).scope, Format: request.GetFormat(), Selector: selector})
 }
 
-func (s remoteService) ListBlocks(ctx context.Context, _ *v1.ListBlocksRequest) (*v1.ListBlocksResponse, error) {
-	blocks, err := s.Policy.ListBlocks(ctx, callOf(ctx).scope)
-	return &v1.ListBlocksResponse{Blocks: blocks}, err
+func (s remoteService) ListBlocks(ctx context.Context, request *v1.ListBlocksRequest) (*v1.ListBlocksResponse, error) {
+	list := func(after string, limit int32) ([]*v1.Block, error) {
+		cursor, err := parseBlockKey(after)
+		if err != nil {
+			return nil, err
+		}
+		return s.Policy.ListBlocks(ctx, callOf(ctx).scope, cursor, limit)
+	}
+	// Callers written for release 0.1 know no pages, and would take the first for the whole list.
+	if request.GetPageSize() == 0 && request.GetPageToken() == "" {
+		blocks, err := list("", math.MaxInt32)
+		return &v1.ListBlocksResponse{Blocks: blocks}, err
+	}
+	page, next, err := paging.List(request, list, blockKey, func(block *v1.Block) *v1.Block { return block })
+	return &v1.ListBlocksResponse{Blocks: page, NextPageToken: next}, err
+}
+
+const blockKeyFormat = "%q %q %q %d"
+
+func blockKey(block *v1.Block) string {
+	return fmt.Sprintf(blockKeyFormat, block.GetPackage(), block.GetVersions(), block.GetScope(), block.GetFormat())
+}
+
+func parseBlockKey(key string) (cursor policy.BlockCursor, _ error) {
+	if key == "" {
+		return cursor, nil
+	}
+	if _, err := fmt.Sscanf(key, blockKeyFormat, &cursor.Package, &cursor.Versions, &cursor.Scope, &cursor.Format); err != nil {
+		return cursor, paging.ErrToken
+	}
+	// An escape can spell bytes that PostgreSQL refuses in text.
+	for _, text := range []string{cursor.Package, cursor.Versions, cursor.Scope} {
+		if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+			return cursor, paging.ErrToken
+		}
+	}
+	return cursor, nil
 }

@@ -211,17 +211,34 @@ SELECT id, namespace_id, repository_id, format, package, versions, reason, shard
 WHERE NOT b.removed AND NOT b.in_trash AND b.format = ANY ($1::integer[])
   AND ($2::uuid IS NULL OR b.namespace_id IS NULL OR b.namespace_id = $2::uuid)
   AND ($3::uuid IS NULL OR b.repository_id IS NULL OR b.repository_id = $3::uuid)
-ORDER BY b.package, b.versions, b.scope, b.format
+  -- The first comparison repeats the second, in a form that the index can answer.
+  AND (b.package, b.versions) >= ($4::text, $5::text)
+  AND (b.package, b.versions, b.scope, b.format) > ($4::text, $5::text, $6::text, $7::integer)
+ORDER BY b.package, b.versions, b.scope, b.format LIMIT $8
 `
 
 type ListBlocksParams struct {
-	Formats      []int32
-	NamespaceID  *uuid.UUID
-	RepositoryID *uuid.UUID
+	Formats       []int32
+	NamespaceID   *uuid.UUID
+	RepositoryID  *uuid.UUID
+	AfterPackage  string
+	AfterVersions string
+	AfterScope    string
+	AfterFormat   int32
+	MaxRows       int32
 }
 
 func (q *Queries) ListBlocks(ctx context.Context, arg ListBlocksParams) ([]ScopedBlock, error) {
-	rows, err := q.db.Query(ctx, listBlocks, arg.Formats, arg.NamespaceID, arg.RepositoryID)
+	rows, err := q.db.Query(ctx, listBlocks,
+		arg.Formats,
+		arg.NamespaceID,
+		arg.RepositoryID,
+		arg.AfterPackage,
+		arg.AfterVersions,
+		arg.AfterScope,
+		arg.AfterFormat,
+		arg.MaxRows,
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,10 @@ SELECT * FROM scoped_blocks b
 WHERE NOT b.removed AND NOT b.in_trash AND b.format = ANY (@formats::integer[])
   AND (sqlc.narg(namespace_id)::uuid IS NULL OR b.namespace_id IS NULL OR b.namespace_id = sqlc.narg(namespace_id)::uuid)
   AND (sqlc.narg(repository_id)::uuid IS NULL OR b.repository_id IS NULL OR b.repository_id = sqlc.narg(repository_id)::uuid)
-ORDER BY b.package, b.versions, b.scope, b.format;
+  -- The first comparison repeats the second, in a form that the index can answer.
+  AND (b.package, b.versions) >= (@after_package::text, @after_versions::text)
+  AND (b.package, b.versions, b.scope, b.format) > (@after_package::text, @after_versions::text, @after_scope::text, @after_format::integer)
+ORDER BY b.package, b.versions, b.scope, b.format LIMIT @max_rows;
 
 -- name: PackagesLike :many
 SELECT n.name AS namespace, r.name AS repository, p.name AS package

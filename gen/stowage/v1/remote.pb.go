@@ -1887,7 +1887,11 @@ func (*DeleteBlockResponse) Descriptor() ([]byte, []int) {
 type ListBlocksRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The scope, as for SetBlock.
-	Repository    string `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Repository string `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	// Unlike in other lists, a request with neither this nor a token gets all blocks
+	// in one reply. Set it, since there can be more than a reply has room for.
+	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1929,9 +1933,25 @@ func (x *ListBlocksRequest) GetRepository() string {
 	return ""
 }
 
+func (x *ListBlocksRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListBlocksRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 type ListBlocksResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Blocks        []*Block               `protobuf:"bytes,1,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order of package, versions and scope.
+	Blocks        []*Block `protobuf:"bytes,1,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	NextPageToken string   `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1971,6 +1991,13 @@ func (x *ListBlocksResponse) GetBlocks() []*Block {
 		return x.Blocks
 	}
 	return nil
+}
+
+func (x *ListBlocksResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 type ReleaseNameRequest struct {
@@ -2477,13 +2504,17 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\apackage\x18\x02 \x01(\tR\apackage\x12\x1a\n" +
 	"\bversions\x18\x03 \x01(\tR\bversions\x12*\n" +
 	"\x06format\x18\x04 \x01(\x0e2\x12.stowage.v1.FormatR\x06format\"\x15\n" +
-	"\x13DeleteBlockResponse\"3\n" +
+	"\x13DeleteBlockResponse\"o\n" +
 	"\x11ListBlocksRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
-	"repository\"?\n" +
+	"repository\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"g\n" +
 	"\x12ListBlocksResponse\x12)\n" +
-	"\x06blocks\x18\x01 \x03(\v2\x11.stowage.v1.BlockR\x06blocks\"N\n" +
+	"\x06blocks\x18\x01 \x03(\v2\x11.stowage.v1.BlockR\x06blocks\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"N\n" +
 	"\x12ReleaseNameRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
