@@ -3,7 +3,6 @@
 package backend
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -108,10 +107,13 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
+	if config.ShimKey == "" {
+		config.ShimKey = rand.Text()
+	}
 	feed := changes.NewFeed(config.DB, config.Sole)
 	b := &Backend{
 		Parts: rpc.Parts{
-			ShimKey: cmp.Or(config.ShimKey, rand.Text()),
+			ShimKey: config.ShimKey,
 			Audit:   audit.NewLog(config.DB), Disk: config.Disk, Changes: feed, Log: config.Log, Auth: auth.NewDirectory(config.DB, feed, config.Clock),
 			Ledger: ledger, Repositories: repository.New(config.DB, feed, ledger, config.Clock),
 			Catalog: catalog.New(config.DB, feed, ledger, config.Clock, config.Catalog),

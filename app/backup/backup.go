@@ -201,11 +201,17 @@ func (b *backup) copyAll(ctx context.Context) (m manifest, err error) {
 			return m, err
 		}
 		m.Objects.Lacking = b.watcher.lacking
-		if err := cmp.Or(os.MkdirAll(b.to.join(objectsName), 0o700), syncShards(b.to.join(objectsName))); err != nil {
+		if err := os.MkdirAll(b.to.join(objectsName), 0o700); err != nil {
+			return m, err
+		}
+		if err := syncShards(b.to.join(objectsName)); err != nil {
 			return m, err
 		}
 	}
-	return m, cmp.Or(disk.SyncDir(dir), disk.SyncDir(string(b.to)))
+	if err := disk.SyncDir(dir); err != nil {
+		return m, err
+	}
+	return m, disk.SyncDir(string(b.to))
 }
 
 func (b *backup) writeSnapshot(ctx context.Context, conn *pgx.Conn, to snapshot) (m manifest, err error) {

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -50,7 +49,10 @@ func (d destination) fill(work func() error) error {
 		}
 	}
 	// The mark goes only once the directory's other entries are durable.
-	if err := cmp.Or(disk.SyncDir(string(d.data)), disk.SyncDir(filepath.Dir(string(d.data)))); err != nil {
+	if err := disk.SyncDir(string(d.data)); err != nil {
+		return errors.Join(failure, err)
+	}
+	if err := disk.SyncDir(filepath.Dir(string(d.data))); err != nil {
 		return errors.Join(failure, err)
 	}
 	return errors.Join(failure, os.Remove(d.data.UnfinishedRestore()), disk.SyncDir(string(d.data)))

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -71,7 +70,10 @@ func (f folder) claim(installation uuid.UUID) error {
 		return fmt.Errorf("%s is neither empty nor a backup: choose an empty folder", f)
 	}
 	_ = os.Chmod(string(f), 0o700) // A shared mount may refuse, and all that is in it is private anyway.
-	return cmp.Or(datadir.WriteLine(f.join(ownerName), installation.String()), disk.SyncDir(f.join("..")))
+	if err := datadir.WriteLine(f.join(ownerName), installation.String()); err != nil {
+		return err
+	}
+	return disk.SyncDir(f.join(".."))
 }
 
 // isHalfWritten recognizes what a kill leaves of a disk.WriteFile.

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -88,7 +87,10 @@ func (s snapshot) copyEach(ctx context.Context, list part, visit func(context.Co
 		group.Go(func() error { return visit(ctx, c) })
 		return ctx.Err()
 	})
-	return cmp.Or(group.Wait(), err)
+	if copyErr := group.Wait(); copyErr != nil {
+		return copyErr
+	}
+	return err
 }
 
 // sourceError is a fault of the object that is read, so others may still be copied.

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,7 +114,10 @@ func (r *restore) run(ctx context.Context) error {
 	}
 	r.watcher.begin("Copying objects", r.manifest.Objects.Total)
 	slices.Sort(r.manifest.Objects.Lacking)
-	if err := cmp.Or(r.snapshot.copyEach(ctx, r.manifest.Objects.List, r.copyContent), syncShards(r.storeFolder)); err != nil {
+	if err := r.snapshot.copyEach(ctx, r.manifest.Objects.List, r.copyContent); err != nil {
+		return err
+	}
+	if err := syncShards(r.storeFolder); err != nil {
 		return err
 	}
 	return r.createDatabase(ctx, store)

@@ -3,7 +3,6 @@
 package localpg
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -139,7 +138,10 @@ func (s *Server) initialize(ctx context.Context) error {
 	if initdb.err != nil {
 		return fmt.Errorf("create the embedded database: %s", lastComplaint(s.logPath(), initdb.err))
 	}
-	return cmp.Or(os.Rename(staging, s.Dir), disk.SyncDir(filepath.Dir(s.Dir)))
+	if err := os.Rename(staging, s.Dir); err != nil {
+		return err
+	}
+	return disk.SyncDir(filepath.Dir(s.Dir))
 }
 
 func (s *Server) launch(ctx context.Context) (*child, error) {

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -153,7 +152,13 @@ func (s *Service) load(ctx context.Context, id uuid.UUID) (Task, error) {
 	task := Task{Row: row, Counts: &v1.TaskCounts{}}
 	task.Kind, task.Extent = v1.TaskKind(row.Kind), repository.Extent{Namespace: row.NamespaceID, Repository: row.RepositoryID}
 	task.Scope, err = names.ParseScope(row.Scope)
-	if err := cmp.Or(err, json.Unmarshal(row.Options, &task.options), proto.Unmarshal(row.Counts, task.Counts)); err != nil {
+	if err == nil {
+		err = json.Unmarshal(row.Options, &task.options)
+	}
+	if err == nil {
+		err = proto.Unmarshal(row.Counts, task.Counts)
+	}
+	if err != nil {
 		return Task{}, fmt.Errorf("decode task %s: %w", id, err)
 	}
 	return task, nil

@@ -3,7 +3,6 @@
 package upload
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -166,7 +165,10 @@ func (s *Service) admitted(ctx context.Context, owner Owner, ticket Ticket, work
 }
 
 func (s *Service) checkRoom(owner Owner, size int64) error {
-	return cmp.Or(s.checkSize(owner, size), s.config.CheckSpace())
+	if err := s.checkSize(owner, size); err != nil {
+		return err
+	}
+	return s.config.CheckSpace()
 }
 
 func (s *Service) checkSize(owner Owner, size int64) error {

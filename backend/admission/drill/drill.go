@@ -169,7 +169,8 @@ func (d *drill) openBreaker(ctx context.Context) (string, bool) {
 	for range threshold {
 		_ = d.write(ctx, "storm", &blobstore.UnavailableError{Cause: errors.New("drill")})
 	}
-	why := cmp.Or(d.write(ctx, "storm", nil), &fault.Error{}).Refusal
+	refusal := d.write(ctx, "storm", nil)
+	why := cmp.Or(refusal, &fault.Error{}).Refusal
 	return fmt.Sprintf("breaker=%s reason=%s", d.history(), admission.RefusalName(why)),
 		d.history() == "open" && why == v1.AdmissionRefusal_ADMISSION_REFUSAL_CIRCUIT_OPEN
 }

@@ -2,7 +2,6 @@
 package storetest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -214,7 +213,9 @@ func stalledWriter(u *upload, part int) {
 			stalled := u.claim()
 			testenv.Check(u.t, stalled.write(garbage[:10]))
 			wake := func() {
-				if cmp.Or(stalled.write(garbage[size/2:]), stalled.save(blobstore.Finish)) == nil {
+				writeErr := stalled.write(garbage[size/2:])
+				saveErr := stalled.save(blobstore.Finish)
+				if writeErr == nil && saveErr == nil {
 					u.t.Error("the stalled writer was not stopped")
 				}
 				_ = stalled.Close()
