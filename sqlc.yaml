@@ -12,6 +12,9 @@ sql:
         omit_unused_structs: true
         initialisms: [id, sha256, sha512, sha1, md5]
         rename:
+          # In Go, an alias is another URL of a repository. These are a version's second name.
+          alias: AltName
+          by_alias: ByAltName
           ids: IDs
           namespace_ids: NamespaceIDs
           package_ids: PackageIDs

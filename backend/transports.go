@@ -48,8 +48,8 @@ func (b *Backend) InProcess() connect.Transport {
 }
 
 // shareChunks passes blob bytes without copying them. That is safe because a
-// receiver is done with a chunk before it asks for the next, and a sender takes
-// turns with two buffers.
+// receiver is done with a chunk before it asks for the next, and a sender alternates
+// between two buffers.
 func shareChunks(dst, src any) error {
 	switch from := src.(type) {
 	case *v1.WriteUploadRequest:

@@ -147,7 +147,7 @@ func replicaWithOneDownload(t *testing.T, r *Registry, client *redis.Client) *ac
 		accounting.Config{DrainInterval: time.Hour, ChunkSize: 1, ChunkStaleTimeout: time.Hour, ReconciliationInterval: time.Hour}))(t)
 
 	scope := accounting.Scope{Namespace: id("SELECT id FROM namespaces"), ID: id("SELECT id FROM repositories WHERE name = 'oci'")}
-	replica.Granted(scope, accounting.Traffic{Downloads: 1, EgressBytes: 100}, accounting.VersionKey{})
+	replica.CountRead(scope, accounting.Traffic{Downloads: 1, EgressBytes: 100}, accounting.VersionKey{})
 	return replica
 }
 

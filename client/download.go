@@ -87,7 +87,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 			return 0, r.err
 		}
 		if r.unread, r.err = r.next(); r.err != nil {
-			r.hangUp()
+			r.closeStream()
 		}
 	}
 	n := copy(p, r.unread)
@@ -100,7 +100,7 @@ func (r *Reader) next() (chunk []byte, err error) {
 	if r.meter.Done < r.meter.Total {
 		err = r.retrier.run(r.ctx, IsTransient, func() (err error) {
 			if chunk, err = r.receive(); err != nil {
-				r.hangUp()
+				r.closeStream()
 			}
 			return err
 		})
@@ -149,7 +149,7 @@ func (r *Reader) notEOF(err error) error {
 	return err
 }
 
-func (r *Reader) hangUp() {
+func (r *Reader) closeStream() {
 	if r.stream != nil {
 		_ = r.stream.Close()
 		r.stream = nil
@@ -158,7 +158,7 @@ func (r *Reader) hangUp() {
 
 // Close ends the download, whether or not all was read.
 func (r *Reader) Close() error {
-	r.hangUp()
+	r.closeStream()
 	r.unread, r.err = nil, fs.ErrClosed
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // In one process the receiver reads a chunk after Send returns, and is done with
-// it by the time the next Send does. So a stream takes turns with two buffers.
+// it by the time the next Send does. So a stream alternates between two buffers.
 type bufferPair [2][]byte
 
 func pairsOf(size int) *sync.Pool {
@@ -82,11 +82,11 @@ func send[Request, Response any](
 	// A failed Send means that the server has answered, and the answer says why.
 	sendErr := stream.Send(header)
 	var readErr error
-	for turn := 0; sendErr == nil && readErr == nil; {
+	for current := 0; sendErr == nil && readErr == nil; {
 		var n int
-		if n, readErr = body.Read(buffers[turn]); n > 0 {
-			sendErr = stream.Send(wrap(buffers[turn][:n]))
-			turn = 1 - turn
+		if n, readErr = body.Read(buffers[current]); n > 0 {
+			sendErr = stream.Send(wrap(buffers[current][:n]))
+			current = 1 - current
 		}
 	}
 	if readErr == io.EOF {

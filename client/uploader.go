@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// oneCallBytes is as much as is cheaper to send again than to keep a session for.
-	oneCallBytes = 1 << 20
-	minStride    = 256 << 10
-	abortTimeout = 2 * time.Second
-	apiUpload    = v1.AdmissionSource_ADMISSION_SOURCE_API_UPLOAD
+	// singleCallBytes is as much as is cheaper to send again than to keep a session for.
+	singleCallBytes = 1 << 20
+	minStride       = 256 << 10
+	abortTimeout    = 2 * time.Second
+	apiUpload       = v1.AdmissionSource_ADMISSION_SOURCE_API_UPLOAD
 )
 
 // uploader is one upload across its attempts.
@@ -117,7 +117,7 @@ func (u *uploader) attempt(ctx context.Context) (*v1.Upload, error) {
 	}
 	size := u.meter.Total
 	begin := &v1.BeginUploadRequest{Repository: u.repository, Source: apiUpload, SizeHint: size}
-	if u.session == "" && size <= oneCallBytes {
+	if u.session == "" && size <= singleCallBytes {
 		return u.client.Put(ctx, begin, u.part(0, size), u.commit)
 	}
 	state, err := u.open(ctx, begin)

@@ -25,7 +25,7 @@ type ObjectDeleter interface {
 	Delete(ctx context.Context, job jobs.DeleteObject) error
 }
 
-// Janitor does long work in turns. Each reports whether nothing is left.
+// Janitor does long work in time slices. Each call reports whether nothing is left.
 type Janitor interface {
 	PurgeDue(ctx context.Context) (done bool, err error)
 	CollectDue(ctx context.Context) (done bool, err error)

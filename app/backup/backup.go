@@ -84,7 +84,7 @@ func (i Installation) Backup(ctx context.Context, dir string, observer Observer)
 	}
 	defer func() { err = errors.Join(err, stop()) }()
 
-	b := &backup{to: to, databaseURL: databaseURL, clock: i.Clock, watcher: &watcher{observer: observer}}
+	b := &backup{to: to, databaseURL: databaseURL, clock: i.Clock, tracker: &tracker{observer: observer}}
 	if b.encryptionKey, err = i.dataDir().LoadEncryptionKey(i.Settings.EncryptionKey); err != nil {
 		return Summary{}, fmt.Errorf("%w; a backup needs the server's settings", err)
 	}
@@ -112,7 +112,7 @@ type backup struct {
 	store                     blobstore.Store
 	encryptionKey, adminToken string
 	clock                     clockwork.Clock
-	watcher                   *watcher
+	tracker                   *tracker
 }
 
 func (b *backup) run(ctx context.Context) (Summary, error) {
@@ -132,8 +132,8 @@ func (b *backup) run(ctx context.Context) (Summary, error) {
 	if err := b.to.writeManifest(m); err != nil {
 		return Summary{}, fmt.Errorf("write the manifest: %w", err)
 	}
-	b.watcher.begin("Pruning", Amount{})
-	summary := b.watcher.summarize(m)
+	b.tracker.begin("Pruning", Amount{})
+	summary := b.tracker.summarize(m)
 	if summary.Pruned, err = b.to.prune(m); err != nil {
 		return summary, fmt.Errorf("the backup is complete, but pruning the previous one failed: %w", err)
 	}
@@ -176,7 +176,7 @@ func (b *backup) copyAll(ctx context.Context) (m manifest, err error) {
 	if err := checkSchema("the database", version); err != nil {
 		return m, err
 	}
-	b.watcher.begin("Waiting to pause deletion", Amount{})
+	b.tracker.begin("Waiting to pause deletion", Amount{})
 	if err := pauseDeletion(ctx, conn); err != nil {
 		return m, err
 	}
@@ -195,12 +195,12 @@ func (b *backup) copyAll(ctx context.Context) (m manifest, err error) {
 	}
 	m.Database.SchemaVersion = version
 	if m.Objects != nil {
-		b.watcher.begin("Copying objects", m.Objects.Total)
+		b.tracker.begin("Copying objects", m.Objects.Total)
 		err := whilePaused(ctx, conn, func(ctx context.Context) error { return snapshot(dir).copyEach(ctx, m.Objects.List, b.copyContent) })
 		if err != nil {
 			return m, err
 		}
-		m.Objects.Lacking = b.watcher.lacking
+		m.Objects.Lacking = b.tracker.lacking
 		if err := os.MkdirAll(b.to.join(objectsName), 0o700); err != nil {
 			return m, err
 		}
@@ -227,7 +227,7 @@ func (b *backup) writeSnapshot(ctx context.Context, conn *pgx.Conn, to snapshot)
 		m.AdminToken = &token
 	}
 	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) (err error) {
-		if m.Database, err = dumpTables(ctx, tx, to, b.watcher); err == nil && b.store != nil {
+		if m.Database, err = dumpTables(ctx, tx, to, b.tracker); err == nil && b.store != nil {
 			m.Objects, err = listContents(ctx, tx, to)
 		}
 		return err
@@ -238,14 +238,14 @@ func (b *backup) writeSnapshot(ctx context.Context, conn *pgx.Conn, to snapshot)
 func (b *backup) copyContent(ctx context.Context, c content) error {
 	path := b.to.object(c.SHA256)
 	if info, err := os.Stat(path); err == nil && info.Size() == c.Size {
-		b.watcher.kept(c)
+		b.tracker.kept(c)
 		return nil
 	}
 	var firstFault error
 	for _, object := range c.Objects {
-		err := c.copyTo(ctx, path, func() (io.ReadCloser, error) { return b.store.Open(ctx, object, 0, c.Size) }, b.watcher)
+		err := c.copyTo(ctx, path, func() (io.ReadCloser, error) { return b.store.Open(ctx, object, 0, c.Size) }, b.tracker)
 		if err == nil {
-			b.watcher.copied(c)
+			b.tracker.copied(c)
 			return nil
 		}
 		if _, ofSource := errors.AsType[sourceError](err); !ofSource {
@@ -253,7 +253,7 @@ func (b *backup) copyContent(ctx context.Context, c content) error {
 		}
 		firstFault = cmp.Or(firstFault, err)
 	}
-	b.watcher.lacks(c, firstFault)
+	b.tracker.reportMissing(c, firstFault)
 	return nil
 }
 

@@ -50,8 +50,8 @@ type Observer interface {
 	Damage(Damage)
 }
 
-// watcher collects what concurrent copies report.
-type watcher struct {
+// tracker collects what concurrent copies report.
+type tracker struct {
 	observer Observer
 
 	mu       sync.Mutex
@@ -60,24 +60,24 @@ type watcher struct {
 	lacking  []string
 }
 
-func (w *watcher) update(change func()) {
+func (w *tracker) update(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change()
 	w.observer.Progress(w.progress)
 }
 
-func (w *watcher) begin(step string, total Amount) {
+func (w *tracker) begin(step string, total Amount) {
 	w.update(func() { w.progress = Progress{Step: step, Total: total} })
 }
 
 // Write counts bytes as they pass.
-func (w *watcher) Write(p []byte) (int, error) {
+func (w *tracker) Write(p []byte) (int, error) {
 	w.update(func() { w.progress.Done.Bytes += int64(len(p)) })
 	return len(p), nil
 }
 
-func (w *watcher) copied(c content) {
+func (w *tracker) copied(c content) {
 	w.update(func() {
 		w.progress.Done.Count++
 		w.summary.Objects.add(c.Size)
@@ -85,15 +85,15 @@ func (w *watcher) copied(c content) {
 	})
 }
 
-func (w *watcher) kept(c content) {
+func (w *tracker) kept(c content) {
 	w.update(func() {
 		w.progress.Done.add(c.Size)
 		w.summary.Objects.add(c.Size)
 	})
 }
 
-// lacks is silent about content that nothing references: a push of it brings its own bytes.
-func (w *watcher) lacks(c content, cause error) {
+// reportMissing is silent about content that nothing references: a push of it brings its own bytes.
+func (w *tracker) reportMissing(c content, cause error) {
 	w.update(func() {
 		w.progress.Done.Count++
 		w.lacking = append(w.lacking, c.SHA256)
@@ -104,7 +104,7 @@ func (w *watcher) lacks(c content, cause error) {
 	})
 }
 
-func (w *watcher) summarize(m manifest) Summary {
+func (w *tracker) summarize(m manifest) Summary {
 	summary := w.summary
 	summary.TakenAt, summary.Rows, summary.HasObjects = m.TakenAt, m.Database.amount(), m.Objects != nil
 	return summary

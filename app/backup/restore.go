@@ -43,7 +43,7 @@ func (i Installation) Restore(ctx context.Context, dir string, skipDamaged bool,
 	}
 	r := &restore{
 		Installation: i, from: from, manifest: m, snapshot: snapshot(from.join(m.Snapshot)),
-		storeFolder: storeFolder, skipDamaged: skipDamaged, watcher: &watcher{observer: observer},
+		storeFolder: storeFolder, skipDamaged: skipDamaged, tracker: &tracker{observer: observer},
 	}
 	if err := r.check(); err != nil {
 		return Summary{}, err
@@ -55,7 +55,7 @@ func (i Installation) Restore(ctx context.Context, dir string, skipDamaged bool,
 	if err := target.fill(func() error { return r.run(ctx) }); err != nil {
 		return Summary{}, err
 	}
-	return r.watcher.summarize(m), nil
+	return r.tracker.summarize(m), nil
 }
 
 // restore is one run of Restore.
@@ -66,7 +66,7 @@ type restore struct {
 	snapshot    snapshot
 	storeFolder string
 	skipDamaged bool
-	watcher     *watcher
+	tracker     *tracker
 }
 
 // check finds what it can before anything is written.
@@ -84,7 +84,7 @@ func (r *restore) check() error {
 	if err := checkSchema("the backup", r.manifest.Database.SchemaVersion); err != nil {
 		return err
 	}
-	r.watcher.begin("Checking the backup", Amount{})
+	r.tracker.begin("Checking the backup", Amount{})
 	for _, part := range r.manifest.parts() {
 		if err := r.snapshot.check(part); err != nil {
 			return err
@@ -112,7 +112,7 @@ func (r *restore) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.watcher.begin("Copying objects", r.manifest.Objects.Total)
+	r.tracker.begin("Copying objects", r.manifest.Objects.Total)
 	slices.Sort(r.manifest.Objects.Lacking)
 	if err := r.snapshot.copyEach(ctx, r.manifest.Objects.List, r.copyContent); err != nil {
 		return err
@@ -133,11 +133,11 @@ func (r *restore) copySecret(p part, to string) error {
 
 func (r *restore) copyContent(ctx context.Context, c content) error {
 	if _, lacking := slices.BinarySearch(r.manifest.Objects.Lacking, c.SHA256); lacking {
-		r.watcher.lacks(c, errNeverCopied)
+		r.tracker.reportMissing(c, errNeverCopied)
 		return nil
 	}
 	source := r.from.object(c.SHA256)
-	progress := io.Writer(r.watcher)
+	progress := io.Writer(r.tracker)
 	for _, object := range c.Objects {
 		if _, err := blobstore.KeyOf(object); err != nil || !filepath.IsLocal(object) {
 			return fmt.Errorf("the backup is damaged: %q is not the name of an object", object)
@@ -145,7 +145,7 @@ func (r *restore) copyContent(ctx context.Context, c content) error {
 		err := c.copyTo(ctx, filepath.Join(r.storeFolder, object), func() (io.ReadCloser, error) { return os.Open(source) }, progress)
 		switch _, ofSource := errors.AsType[sourceError](err); {
 		case ofSource && r.skipDamaged:
-			r.watcher.lacks(c, err)
+			r.tracker.reportMissing(c, err)
 			return nil
 		case ofSource:
 			return fmt.Errorf("%w: %s: %w", ErrDamagedObject, source, err)
@@ -154,14 +154,14 @@ func (r *restore) copyContent(ctx context.Context, c content) error {
 		}
 		progress = io.Discard // The total has each content once.
 	}
-	r.watcher.copied(c)
+	r.tracker.copied(c)
 	return nil
 }
 
 // createDatabase confirms only a store that this restore filled: another may still
 // be the original's.
 func (r *restore) createDatabase(ctx context.Context, filled blobstore.Store) (err error) {
-	r.watcher.begin("Creating the database", Amount{})
+	r.tracker.begin("Creating the database", Amount{})
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -171,10 +171,10 @@ func (r *restore) createDatabase(ctx context.Context, filled blobstore.Store) (e
 	}
 	defer func() { err = errors.Join(err, postgres.Stop()) }()
 	databaseURL := postgres.URL("postgres")
-	if err := r.manifest.Database.load(ctx, databaseURL, r.snapshot, r.watcher, r.Log); err != nil {
+	if err := r.manifest.Database.load(ctx, databaseURL, r.snapshot, r.tracker, r.Log); err != nil {
 		return err
 	}
-	r.watcher.begin("Migrating the database", Amount{})
+	r.tracker.begin("Migrating the database", Amount{})
 	database, err := db.Open(ctx, db.Config{URL: databaseURL, PoolSize: 1, Tracing: r.Telemetry.Traces})
 	if err != nil {
 		return err

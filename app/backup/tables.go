@@ -66,7 +66,7 @@ func findTables(ctx context.Context, tx pgx.Tx) ([]table, error) {
 }
 
 // dumpTables writes what the transaction sees.
-func dumpTables(ctx context.Context, tx pgx.Tx, to snapshot, watcher *watcher) (d dump, err error) {
+func dumpTables(ctx context.Context, tx pgx.Tx, to snapshot, tracker *tracker) (d dump, err error) {
 	if _, err := tx.Exec(ctx, `SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3`); err != nil {
 		return d, err
 	}
@@ -75,10 +75,10 @@ func dumpTables(ctx context.Context, tx pgx.Tx, to snapshot, watcher *watcher) (
 	}
 	for i := range d.Tables {
 		table := &d.Tables[i]
-		watcher.begin("Copying the table "+table.Name, Amount{})
+		tracker.begin("Copying the table "+table.Name, Amount{})
 		table.Data, err = to.writeCompressed(fmt.Sprintf("table-%03d", i), func(file io.Writer) error {
 			statement := fmt.Sprintf("COPY (SELECT %s FROM %s) TO STDOUT", quote(table.Columns...), quote(table.Name))
-			tag, err := tx.Conn().PgConn().CopyTo(ctx, io.MultiWriter(file, watcher), statement)
+			tag, err := tx.Conn().PgConn().CopyTo(ctx, io.MultiWriter(file, tracker), statement)
 			table.Rows = tag.RowsAffected()
 			return err
 		})
@@ -95,7 +95,7 @@ func dumpTables(ctx context.Context, tx pgx.Tx, to snapshot, watcher *watcher) (
 }
 
 // load fills a new database, and leaves it at the dump's version of the schema.
-func (d dump) load(ctx context.Context, databaseURL string, from snapshot, watcher *watcher, log *slog.Logger) error {
+func (d dump) load(ctx context.Context, databaseURL string, from snapshot, tracker *tracker, log *slog.Logger) error {
 	conn, err := pgx.Connect(ctx, databaseURL)
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func (d dump) load(ctx context.Context, databaseURL string, from snapshot, watch
 		return err
 	}
 	for _, table := range d.Tables {
-		watcher.begin("Loading the table "+table.Name, Amount{})
+		tracker.begin("Loading the table "+table.Name, Amount{})
 		// A migration may have put in rows, which the dump has too.
 		_, err := conn.Exec(ctx, "DELETE FROM "+quote(table.Name))
 		if db.HasNoSchema(err) {
@@ -117,7 +117,7 @@ func (d dump) load(ctx context.Context, databaseURL string, from snapshot, watch
 			continue
 		}
 		if err == nil {
-			err = table.load(ctx, conn, from, watcher)
+			err = table.load(ctx, conn, from, tracker)
 		}
 		if err != nil {
 			return fmt.Errorf("load the table %s: %w", table.Name, err)
@@ -132,10 +132,10 @@ func (d dump) load(ctx context.Context, databaseURL string, from snapshot, watch
 	return err
 }
 
-func (t table) load(ctx context.Context, conn *pgx.Conn, from snapshot, watcher *watcher) error {
+func (t table) load(ctx context.Context, conn *pgx.Conn, from snapshot, tracker *tracker) error {
 	return from.readCompressed(t.Data, func(rows io.Reader) error {
 		statement := fmt.Sprintf("COPY %s (%s) FROM STDIN", quote(t.Name), quote(t.Columns...))
-		_, err := conn.PgConn().CopyFrom(ctx, io.TeeReader(rows, watcher), statement)
+		_, err := conn.PgConn().CopyFrom(ctx, io.TeeReader(rows, tracker), statement)
 		return err
 	})
 }

@@ -27,13 +27,13 @@ type Finding struct {
 	Fix string `json:"fix,omitempty"`
 }
 
-type examination struct {
+type checker struct {
 	settings config.Config
 	findings []Finding
 }
 
 // check runs a probe, which returns what to say if it passes.
-func (e *examination) check(ctx context.Context, name, fix string, probe func(context.Context) (string, error)) bool {
+func (e *checker) check(ctx context.Context, name, fix string, probe func(context.Context) (string, error)) bool {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	detail, err := probe(ctx)
@@ -48,7 +48,7 @@ func (e *examination) check(ctx context.Context, name, fix string, probe func(co
 // Examine may run beside a server. It changes nothing but its own test objects,
 // and what a crash left in the spool.
 func Examine(ctx context.Context, settings config.Config, environment server.Environment) []Finding {
-	e := &examination{settings: settings}
+	e := &checker{settings: settings}
 	var database *db.DB
 	closeDatabase := func() error { return nil }
 	e.check(ctx, "database", "check database_url, and that the server is PostgreSQL 15 or newer and takes this user",
@@ -92,7 +92,7 @@ func unclaimed(ctx context.Context, store blobstore.Store) error {
 	return cmp.Or(err, errors.New("the database is new, but the store belongs to an installation already: check storage_url and database_url"))
 }
 
-func (e *examination) pingRedis(ctx context.Context) (string, error) {
+func (e *checker) pingRedis(ctx context.Context) (string, error) {
 	if e.settings.RedisURL == "" {
 		return "not configured", nil
 	}

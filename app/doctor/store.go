@@ -18,7 +18,7 @@ import (
 const sampleBytes = 64 << 10
 
 // exerciseStore reports whether the store can be written and read at all.
-func (e *examination) exerciseStore(ctx context.Context, store blobstore.Store) bool {
+func (e *checker) exerciseStore(ctx context.Context, store blobstore.Store) bool {
 	small, large := blobstore.Key(uuid.New()), blobstore.Key(uuid.New())
 	sample := make([]byte, sampleBytes)
 	rand.Read(sample)
@@ -121,7 +121,7 @@ func expectListed(ctx context.Context, store blobstore.Store, want blobstore.Ent
 	return err
 }
 
-func (e *examination) fetchSigned(ctx context.Context, signer blobstore.Signer, object string) error {
+func (e *checker) fetchSigned(ctx context.Context, signer blobstore.Signer, object string) error {
 	signed, err := signer.SignedURL(ctx, object, e.settings.SignedURLTTL)
 	if err != nil {
 		return err

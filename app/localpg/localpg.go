@@ -136,7 +136,7 @@ func (s *Server) initialize(ctx context.Context) error {
 		return errors.Join(ctx.Err(), initdb.end(syscall.SIGTERM))
 	}
 	if initdb.err != nil {
-		return fmt.Errorf("create the embedded database: %s", lastComplaint(s.logPath(), initdb.err))
+		return fmt.Errorf("create the embedded database: %s", lastLoggedError(s.logPath(), initdb.err))
 	}
 	if err := os.Rename(staging, s.Dir); err != nil {
 		return err
@@ -183,7 +183,7 @@ func (s *Server) awaitReady(ctx context.Context, running *child) error {
 		}
 		select {
 		case <-running.done:
-			return fmt.Errorf("start the embedded database: %s", lastComplaint(s.logPath(), running.err))
+			return fmt.Errorf("start the embedded database: %s", lastLoggedError(s.logPath(), running.err))
 		case <-ctx.Done():
 			return errors.Join(ctx.Err(), running.end(syscall.SIGINT))
 		case <-time.After(pollInterval):
@@ -205,7 +205,7 @@ func (s *Server) supervise(ctx context.Context, running *child) {
 			return
 		case <-running.done:
 		}
-		err := errors.New(lastComplaint(s.logPath(), running.err))
+		err := errors.New(lastLoggedError(s.logPath(), running.err))
 		for running = nil; running == nil && ctx.Err() == nil; {
 			s.Log.ErrorContext(ctx, "the embedded database is down; starting it again", "error", err)
 			if pause(ctx, restartDelay) {

@@ -199,16 +199,16 @@ func (c *child) end(signal os.Signal) error {
 	}
 }
 
-// lastComplaint picks the line of the log that says why a program ended.
-func lastComplaint(logPath string, exit error) string {
+// lastLoggedError picks the line of the log that says why a program ended.
+func lastLoggedError(logPath string, exit error) string {
 	text, _ := os.ReadFile(logPath)
 	lines := bytes.Split(bytes.TrimSpace(text), []byte("\n"))
 	for _, line := range slices.Backward(lines[max(len(lines)-10, 0):]) {
-		if complaintPattern.Match(line) {
+		if errorLinePattern.Match(line) {
 			return fmt.Sprintf("%s (see %s)", line, logPath)
 		}
 	}
 	return fmt.Sprintf("%v (see %s)", exit, logPath)
 }
 
-var complaintPattern = regexp.MustCompile(`FATAL|PANIC|error|could not`)
+var errorLinePattern = regexp.MustCompile(`FATAL|PANIC|error|could not`)

@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// patientDrain is how long a refused package manager may go on sending. Many
+	// longDrain is how long a refused package manager may go on sending. Many
 	// read no reply until they have sent everything, and would see only a reset.
-	patientDrain = 30 * time.Second
-	// briefDrain is for RPC clients, which stop as soon as they are answered.
-	briefDrain      = 2 * time.Second
-	briefDrainBytes = 64 << 10
+	longDrain = 30 * time.Second
+	// shortDrain is for RPC clients, which stop as soon as they are answered.
+	shortDrain      = 2 * time.Second
+	shortDrainBytes = 64 << 10
 )
 
 // guardBody cuts a request body that is silent for too long, and lets a reply
@@ -39,9 +39,9 @@ func guardBody(next http.Handler, idle time.Duration, patient bool) http.Handler
 			return
 		}
 		_ = body.control.Flush()
-		limit, timeout := int64(briefDrainBytes), briefDrain
+		limit, timeout := int64(shortDrainBytes), shortDrain
 		if neverAsked := !body.started && r.Header.Get("Expect") != ""; patient && !neverAsked {
-			limit, timeout = math.MaxInt64, patientDrain
+			limit, timeout = math.MaxInt64, longDrain
 		}
 		_ = body.control.SetReadDeadline(time.Now().Add(timeout))
 		if _, err := io.CopyN(io.Discard, r.Body, limit); !errors.Is(err, io.EOF) {
@@ -57,7 +57,7 @@ func abandon(control *http.ResponseController) {
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
-	linger(conn, briefDrain)
+	linger(conn, shortDrain)
 }
 
 // linger ends our side first and closes later, because closing with unread input

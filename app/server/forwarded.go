@@ -18,9 +18,9 @@ func (p proxies) trust(address netip.Addr) bool {
 	return slices.ContainsFunc(p, func(network netip.Prefix) bool { return network.Contains(address.Unmap().WithZone("")) })
 }
 
-// asSent gives a request the scheme, host and address that its client used. Only a
+// applyProxyHeaders gives a request the scheme, host and address that its client used. Only a
 // trusted proxy can say that they are not the connection's own.
-func (p proxies) asSent(next http.Handler) http.Handler {
+func (p proxies) applyProxyHeaders(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Scheme = "http"; r.TLS != nil {
 			r.URL.Scheme = "https"
@@ -41,10 +41,10 @@ func (p proxies) asSent(next http.Handler) http.Handler {
 }
 
 func (p proxies) applyForwarded(r *http.Request) (valid bool) {
-	if scheme := strings.ToLower(lastFirst(r.Header["X-Forwarded-Proto"])[0]); scheme == "http" || scheme == "https" {
+	if scheme := strings.ToLower(valuesLastFirst(r.Header["X-Forwarded-Proto"])[0]); scheme == "http" || scheme == "https" {
 		r.URL.Scheme = scheme
 	}
-	for _, hop := range lastFirst(r.Header["X-Forwarded-For"]) {
+	for _, hop := range valuesLastFirst(r.Header["X-Forwarded-For"]) {
 		address, err := netip.ParseAddr(hop)
 		if err != nil {
 			break
@@ -53,7 +53,7 @@ func (p proxies) applyForwarded(r *http.Request) (valid bool) {
 			break
 		}
 	}
-	host := lastFirst(r.Header["X-Forwarded-Host"])[0]
+	host := valuesLastFirst(r.Header["X-Forwarded-Host"])[0]
 	if host == "" {
 		return true
 	}
@@ -61,9 +61,9 @@ func (p proxies) applyForwarded(r *http.Request) (valid bool) {
 	return plainHost.MatchString(host)
 }
 
-// lastFirst returns at least one value. Each proxy appends its own, so those that
+// valuesLastFirst returns at least one value. Each proxy appends its own, so those that
 // come first may be the client's invention.
-func lastFirst(lines []string) []string {
+func valuesLastFirst(lines []string) []string {
 	values := strings.Split(strings.Join(lines, ","), ",")
 	for i, value := range values {
 		values[i] = strings.TrimSpace(value)

@@ -38,9 +38,9 @@ func (s *Server) listen(ctx context.Context, setting, address string, secure *tl
 	if err != nil {
 		return "", fmt.Errorf("%w; choose another address with the setting %s", err, setting)
 	}
-	var arrivals arrivals
+	var newConnections newConnections
 	server := &http.Server{
-		Handler: handler, TLSConfig: secure, Protocols: &http.Protocols{}, ConnState: arrivals.track, ConnContext: withConn,
+		Handler: handler, TLSConfig: secure, Protocols: &http.Protocols{}, ConnState: newConnections.track, ConnContext: withConn,
 		ReadHeaderTimeout: s.config.HeaderTimeout, IdleTimeout: s.config.IdleTimeout, MaxHeaderBytes: int(s.config.MaxHeaderSize),
 		HTTP2:    &http.HTTP2Config{WriteByteTimeout: s.config.BodyIdleTimeout},
 		ErrorLog: slog.NewLogLogger(quietHandshakes{s.Log.Handler()}, slog.LevelWarn),
@@ -65,7 +65,7 @@ func (s *Server) listen(ctx context.Context, setting, address string, secure *tl
 		_ = listener.Close()
 		<-accepting
 		// Shutdown drops a request that it has not read yet.
-		arrivals.await(ctx)
+		newConnections.await(ctx)
 		if server.Shutdown(ctx) == nil {
 			return nil
 		}
@@ -80,13 +80,13 @@ func (s *Server) listen(ctx context.Context, setting, address string, secure *tl
 	return scheme + "://" + bound.String(), nil
 }
 
-// arrivals are the connections that have not sent their first request.
-type arrivals struct {
+// newConnections are the connections that have not sent their first request.
+type newConnections struct {
 	conns sync.Map
 	group sync.WaitGroup
 }
 
-func (a *arrivals) track(conn net.Conn, state http.ConnState) {
+func (a *newConnections) track(conn net.Conn, state http.ConnState) {
 	if state == http.StateNew {
 		a.group.Add(1)
 		a.conns.Store(conn, nil)
@@ -98,7 +98,7 @@ func (a *arrivals) track(conn net.Conn, state http.ConnState) {
 }
 
 // await gives each the time to have one request answered.
-func (a *arrivals) await(ctx context.Context) {
+func (a *newConnections) await(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, firstRequestGrace)
 	defer cancel()
 	go func() {

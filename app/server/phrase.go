@@ -35,7 +35,7 @@ func withReasonPhrase(next http.Handler) http.Handler {
 		}
 		_, _ = fmt.Fprintf(buffered, "\r\n%s", &held.body)
 		_ = buffered.Flush() // Only a client that has gone makes this fail.
-		linger(conn, patientDrain)
+		linger(conn, longDrain)
 	})
 }
 

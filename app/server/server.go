@@ -81,7 +81,7 @@ func Start(ctx context.Context, settings config.Config, environment Environment)
 			return nil, err
 		}
 	}
-	if s.URL, err = s.listen(ctx, "listen", settings.Listen, secure, proxies(settings.TrustedProxies).asSent(s.guardReply(s.routes()))); err != nil {
+	if s.URL, err = s.listen(ctx, "listen", settings.Listen, secure, proxies(settings.TrustedProxies).applyProxyHeaders(s.guardReply(s.routes()))); err != nil {
 		return nil, err
 	}
 	s.onStop(s.lingerUnready)

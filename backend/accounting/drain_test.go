@@ -222,7 +222,7 @@ func TestADeletedScopeDropsItsMovement(t *testing.T) {
 	Must(b.Admin.Namespaces.CreateNamespace(t.Context(), &v1.CreateNamespaceRequest{Namespace: "brief"}))(t)
 	id := Must(b.Backend.Repositories.Namespace(t.Context(), "brief"))(t).ID
 	Must(b.Admin.Namespaces.DeleteNamespace(t.Context(), &v1.DeleteNamespaceRequest{Namespace: "brief"}))(t)
-	b.Granted(accounting.Scope{Namespace: id, ID: uuid.New()}, accounting.Traffic{Downloads: 1}, accounting.VersionKey{})
+	b.CountRead(accounting.Scope{Namespace: id, ID: uuid.New()}, accounting.Traffic{Downloads: 1}, accounting.VersionKey{})
 	b.sql(`INSERT INTO usage_journal (namespace_id, scope_id, egress_bytes, at) VALUES ($1, $1, 5, now()) RETURNING 1`, id)
 	b.download()
 	b.drainAll(true)
@@ -259,7 +259,7 @@ func TestTheLargestChunkFitsItsPayloadAndDrains(t *testing.T) {
 		INSERT INTO usage_statistics (namespace_id, scope_id) SELECT $1, gen_random_uuid() FROM generate_series(1, $2) RETURNING scope_id`,
 		b.scope.Namespace, accounting.MaxChunkSize) {
 		scope := accounting.Scope{Namespace: b.scope.Namespace, ID: id}
-		b.Granted(scope, accounting.Traffic{Downloads: 1}, accounting.VersionKey{})
+		b.CountRead(scope, accounting.Traffic{Downloads: 1}, accounting.VersionKey{})
 		chunk.Members = append(chunk.Members, scope.Member())
 	}
 	if size := len(Must(json.Marshal(chunk))(t)); len(chunk.Members) != 850 || size > 64<<10 {
@@ -286,7 +286,7 @@ func TestTheSweepFindsWhatNoMarkNames(t *testing.T) {
 func TestAFlushWhoseOutcomeIsUnknownIsNotSentAgain(t *testing.T) {
 	b := newBooks(t, true)
 	b.buffer.Buffer = lostReply{b.buffer.Buffer}
-	b.Granted(b.scope, accounting.Traffic{Downloads: 1, EgressBytes: 10}, accounting.VersionKey{})
+	b.CountRead(b.scope, accounting.Traffic{Downloads: 1, EgressBytes: 10}, accounting.VersionKey{})
 	Equal(t, "failed", b.Flush(t.Context()) != nil, true)
 	Check(t, b.Flush(t.Context()))
 	b.drainAll(true)
@@ -305,7 +305,7 @@ func (l lostReply) Add(ctx context.Context, tallies []accounting.Tally, others [
 
 func TestTrafficOutlastsADatabaseThatStalls(t *testing.T) {
 	b := newBooks(t, false)
-	b.Granted(b.scope, accounting.Traffic{Downloads: 1, EgressBytes: 10}, accounting.VersionKey{})
+	b.CountRead(b.scope, accounting.Traffic{Downloads: 1, EgressBytes: 10}, accounting.VersionKey{})
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := b.stopWhileWaiting(`LOCK usage_journal`, stop)
 	Equal(t, "failed", b.Flush(ctx) != nil, true)

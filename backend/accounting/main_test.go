@@ -108,7 +108,7 @@ func (b *books) publish(repository, pkg, version string, content []byte) {
 // download counts one download of 10 bytes, and flushes it.
 func (b *books) download() {
 	b.t.Helper()
-	b.Granted(b.scope, accounting.Traffic{Downloads: 1, EgressBytes: 10}, accounting.VersionKey{})
+	b.CountRead(b.scope, accounting.Traffic{Downloads: 1, EgressBytes: 10}, accounting.VersionKey{})
 	Check(b.t, b.Flush(b.t.Context()))
 }
 

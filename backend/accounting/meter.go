@@ -18,9 +18,9 @@ import (
 const (
 	// FlushInterval is how long traffic stays in a replica's memory.
 	FlushInterval = time.Second
-	// longTail is the number of writes after which a replica folds a scope itself.
+	// maxJournalWrites is the number of writes after which a replica folds a scope itself.
 	// Every write under a quota reads the tail, so it must stay short with no worker too.
-	longTail = 500
+	maxJournalWrites = 500
 	// usesPerStatement bounds the rows that one statement locks.
 	usesPerStatement = 5000
 )
@@ -47,15 +47,15 @@ type meter struct {
 	traffic map[scopeDay]Traffic
 	uses    map[VersionKey]use
 	dirty   map[Scope]bool
-	// writes counts up to longTail for each scope.
+	// writes counts up to maxJournalWrites for each scope.
 	writes map[Scope]int
 
 	// flushing makes a flush wait for the one under way, whose traffic it would miss.
 	flushing sync.Mutex
 }
 
-// Granted counts a read of a repository's file. It touches only memory.
-func (l *Ledger) Granted(repository Scope, traffic Traffic, version VersionKey) {
+// CountRead counts a read of a repository's file. It touches only memory.
+func (l *Ledger) CountRead(repository Scope, traffic Traffic, version VersionKey) {
 	now := l.clock.Now()
 	l.meter.mu.Lock()
 	defer l.meter.mu.Unlock()
@@ -107,7 +107,7 @@ func (m *meter) take() (tallies []Tally, dirty, long []Scope) {
 		tallies = append(tallies, Tally{key.scope, key.day, traffic})
 	}
 	for scope := range m.dirty {
-		if dirty = append(dirty, scope); m.writes[scope] >= longTail {
+		if dirty = append(dirty, scope); m.writes[scope] >= maxJournalWrites {
 			long = append(long, scope)
 			delete(m.writes, scope)
 		}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// dispatch grants permits until nobody who is next in line can have any.
+// dispatch hands out permits until nobody who is next in line can have any.
 func (p *pool) dispatch() {
 	for len(p.contending) > 0 && p.total.held < p.capacity() {
 		next := p.next()
@@ -117,13 +117,13 @@ func (p *pool) trim(l *lane) {
 		switch {
 		case own > p.profile.ofPrincipal(l.principal).queueLength,
 			p.total.queued > own && own > shareOf(p.profile.store.share, p.queueLimit()):
-			victim = p.lastOfLongest(func(other *lane) bool { return other.principal == l.principal })
+			victim = p.newestOfLongestQueue(func(other *lane) bool { return other.principal == l.principal })
 		case inNamespace > length && length > shareOf(ofNamespace.share, ofNamespace.queueLength):
-			victim = p.lastOfLongest(func(other *lane) bool { return other == l })
+			victim = p.newestOfLongestQueue(func(other *lane) bool { return other == l })
 		case inNamespace > ofNamespace.queueLength:
-			victim = p.lastOfLongest(func(other *lane) bool { return other.namespace == l.namespace })
+			victim = p.newestOfLongestQueue(func(other *lane) bool { return other.namespace == l.namespace })
 		case p.total.queued > p.queueLimit():
-			victim = p.lastOfLongest(func(*lane) bool { return true })
+			victim = p.newestOfLongestQueue(func(*lane) bool { return true })
 		}
 		if victim == nil {
 			return
@@ -132,9 +132,9 @@ func (p *pool) trim(l *lane) {
 	}
 }
 
-// lastOfLongest compares as next does, by namespace and then by principal. It
+// newestOfLongestQueue compares as next does, by namespace and then by principal. It
 // spares a principal whose waiters its reservation still covers.
-func (p *pool) lastOfLongest(within func(*lane) bool) (victim *waiter) {
+func (p *pool) newestOfLongestQueue(within func(*lane) bool) (victim *waiter) {
 	var worst [3]int64
 	for l := range p.contending {
 		own := p.principals[l.principal]

@@ -70,7 +70,7 @@ type Work struct {
 	Finishing bool
 }
 
-// Recorder keeps what an operator asks for afterwards. Its methods must not block.
+// Recorder keeps what an operator asks for afterwards. Its methods must not wait.
 type Recorder interface {
 	Refused(*v1.AdmissionEvidence)
 	BreakerMoved(*v1.BreakerTransition)
@@ -135,7 +135,7 @@ func (g *Gate) admit(ctx context.Context, from *pool, w *waiter) error {
 		return abandoned(err)
 	}
 	g.mu.Lock()
-	profile, refusal := from.profile, from.screen(w)
+	profile, refusal := from.profile, from.refuseEarly(w)
 	g.mu.Unlock()
 	if refusal == nil {
 		refusal = g.checkRates(ctx, profile, w.Work)

@@ -51,7 +51,7 @@ func onBench(t *testing.T, capacity int64, profile string, test func(*bench)) {
 		for _, call := range b.calls {
 			call.end()
 		}
-		time.Sleep(time.Minute + placeMemory)
+		time.Sleep(time.Minute + placeLifetime)
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		for _, p := range []*pool{b.uploads, b.rebuilds} {

@@ -56,7 +56,7 @@ type waiter struct {
 	seniority uint64
 	decided   bool
 	refusal   error
-	// breakerEpoch and probe are set with the grant.
+	// breakerEpoch and probe are set with the permit.
 	breakerEpoch uint64
 	probe        bool
 }
@@ -110,8 +110,8 @@ func (p *pool) account(l *lane, change load) {
 	}
 }
 
-// screen refuses what no wait could help.
-func (p *pool) screen(w *waiter) error {
+// refuseEarly refuses what no wait could help.
+func (p *pool) refuseEarly(w *waiter) error {
 	most := min(p.capacity(), p.profile.ofNamespace(w.Namespace).concurrency, p.profile.ofPrincipal(w.Principal).concurrency)
 	switch {
 	case w.Units <= 0 || w.Bytes < 0:
@@ -124,7 +124,7 @@ func (p *pool) screen(w *waiter) error {
 
 func (p *pool) join(w *waiter) {
 	// The profile or the breaker may have changed during the check of the rates.
-	if w.refusal = p.screen(w); w.refusal != nil {
+	if w.refusal = p.refuseEarly(w); w.refusal != nil {
 		w.decided = true
 		return
 	}
@@ -184,15 +184,15 @@ func (p *pool) timeOut(w *waiter) {
 	refusal := refuse(queueTimeout, time.Second, "no slot came free within %s", p.waitLimit(w))
 	if p.principals[l.principal] == (load{queued: 1}) {
 		l.place, l.awaited = w.seniority, true
-		p.fadePlace(l, refusal.RetryDelay+placeGrace)
+		p.expirePlace(l, refusal.RetryDelay+placeGrace)
 	}
 	p.decide(w, refusal)
 	p.dispatch()
 }
 
-// fadePlace gives up the permit first and the seniority much later. An idle permit
+// expirePlace gives up the permit first and the seniority much later. An idle permit
 // costs everyone, but a caller is most often late when the server is busiest.
-func (p *pool) fadePlace(l *lane, after time.Duration) {
+func (p *pool) expirePlace(l *lane, after time.Duration) {
 	var ends clockwork.Timer
 	ends = p.gate.clock.AfterFunc(after, func() {
 		p.gate.mu.Lock()
@@ -202,7 +202,7 @@ func (p *pool) fadePlace(l *lane, after time.Duration) {
 		}
 		if l.awaited {
 			l.awaited = false
-			p.fadePlace(l, placeMemory)
+			p.expirePlace(l, placeLifetime)
 		} else {
 			l.place = 0
 		}
@@ -225,7 +225,7 @@ func (p *pool) review() {
 			if w.decided {
 				continue
 			}
-			if refusal := p.screen(w); refusal != nil {
+			if refusal := p.refuseEarly(w); refusal != nil {
 				p.decide(w, refusal)
 			}
 			w.wake() // Its wait may be shorter now.
@@ -241,8 +241,8 @@ func (p *pool) review() {
 const (
 	// placeGrace covers rounding the hint up to whole seconds, and the way back.
 	placeGrace = 5 * time.Second
-	// placeMemory outlasts npm's longest pause between tries.
-	placeMemory = 2 * time.Minute
+	// placeLifetime outlasts npm's longest pause between tries.
+	placeLifetime = 2 * time.Minute
 	// longQueue is for rebuilds and fills, which hold next to no memory while they wait.
 	longQueue = 4096
 )

@@ -12,8 +12,8 @@ import (
 
 const (
 	redisTimeout = 250 * time.Millisecond
-	// redisRest is how long Redis is left alone after it has failed.
-	redisRest = 2 * time.Second
+	// redisRetryDelay is how long Redis is left alone after it has failed.
+	redisRetryDelay = 2 * time.Second
 )
 
 // spendScript is LocalRates.Spend in microseconds, on Redis's own clock, so that
@@ -50,9 +50,9 @@ func NewSharedRates(client *redis.Client, installation string, clock clockwork.C
 
 // Spend implements Rates.
 func (r *SharedRates) Spend(ctx context.Context, buckets []Bucket, force bool) time.Duration {
-	// During an outage only one caller in each rest waits for Redis.
+	// During an outage only one caller in each redisRetryDelay waits for Redis.
 	now, due := r.clock.Now(), r.retryAt.Load()
-	if due != 0 && (now.UnixNano() < due || !r.retryAt.CompareAndSwap(due, now.Add(redisRest).UnixNano())) {
+	if due != 0 && (now.UnixNano() < due || !r.retryAt.CompareAndSwap(due, now.Add(redisRetryDelay).UnixNano())) {
 		return r.local.Spend(ctx, buckets, force)
 	}
 	keys, arguments := make([]string, len(buckets)), []any{force}
@@ -63,7 +63,7 @@ func (r *SharedRates) Spend(ctx context.Context, buckets []Bucket, force bool) t
 	defer cancel()
 	excess, err := spendScript.Run(brief, r.redis, keys, arguments...).Int64()
 	if err != nil {
-		if r.retryAt.Swap(r.clock.Now().Add(redisRest).UnixNano()) == 0 {
+		if r.retryAt.Swap(r.clock.Now().Add(redisRetryDelay).UnixNano()) == 0 {
 			r.log.WarnContext(ctx, "Redis does not answer, so rate limits apply to each replica alone", "error", err)
 		}
 		return r.local.Spend(ctx, buckets, force)

@@ -25,7 +25,7 @@ type Directory struct {
 	clock       clockwork.Clock
 	feed        *changes.Feed
 	credentials *changes.Cache[secretHash, *credential]
-	lookups     *db.Gatherer[secretHash, *query.FindCredentialsRow]
+	lookups     *db.Batcher[secretHash, *query.FindCredentialsRow]
 	uses        useLog
 }
 

@@ -11,16 +11,16 @@ import (
 const (
 	lookupTimeout = 10 * time.Second
 	maxBatch      = 1000
-	// missPause follows a query for a token that does not work. Such answers are
+	// unknownTokenPause follows a query for a token that does not work. Such answers are
 	// never cached, so this is what bounds their cost.
-	missPause = 5 * time.Millisecond
+	unknownTokenPause = 5 * time.Millisecond
 )
 
 // newLookups finds tokens with one query at a time, so that any number of bad ones take
 // one connection. The value is nil for an unknown token.
-func newLookups(database *db.DB) *db.Gatherer[secretHash, *query.FindCredentialsRow] {
+func newLookups(database *db.DB) *db.Batcher[secretHash, *query.FindCredentialsRow] {
 	var notBefore time.Time
-	return db.NewSerialGatherer(maxBatch, func(ctx context.Context, wanted []secretHash) ([]*query.FindCredentialsRow, error) {
+	return db.NewSerialBatcher(maxBatch, func(ctx context.Context, wanted []secretHash) ([]*query.FindCredentialsRow, error) {
 		time.Sleep(time.Until(notBefore))
 		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
@@ -36,7 +36,7 @@ func newLookups(database *db.DB) *db.Gatherer[secretHash, *query.FindCredentials
 		found := make([]*query.FindCredentialsRow, len(wanted))
 		for i, hash := range wanted {
 			if found[i] = byHash[hash]; found[i] == nil || found[i].RevokedAt != nil || found[i].DisabledAt != nil {
-				notBefore = time.Now().Add(missPause)
+				notBefore = time.Now().Add(unknownTokenPause)
 			}
 		}
 		return found, err

@@ -123,12 +123,12 @@ type Store interface {
 	SlotCost() int64
 }
 
-// Occasion is why a Writer is saved.
-type Occasion int
+// SaveReason is why a Writer is saved.
+type SaveReason int
 
 const (
 	// Checkpoint is when the size is a multiple of SaveEvery. More bytes may follow.
-	Checkpoint Occasion = iota
+	Checkpoint SaveReason = iota
 	// Pause is the end of this writer, with the upload left open.
 	Pause
 	// Finish is the end of the upload: Complete follows.
@@ -144,7 +144,7 @@ type Writer interface {
 	SaveEvery() int64
 	// Save makes all bytes so far durable, and returns the State to record with
 	// them. The caller records it before it writes more, and stops if it cannot.
-	Save(occasion Occasion) (state []byte, err error)
+	Save(reason SaveReason) (state []byte, err error)
 	// Close frees the writer's resources and leaves what was saved.
 	Close() error
 }

@@ -29,7 +29,7 @@ func (ch *change) storeWithoutVersion(ctx context.Context, files []resolvedFile)
 	case file.IsDocument:
 		return ch.replaceDocument(ctx, file)
 	default:
-		return ch.giveToExpecting(ctx, file)
+		return ch.attachToExpectingVersions(ctx, file)
 	}
 }
 
@@ -46,9 +46,9 @@ func (ch *change) replaceDocument(ctx context.Context, file resolvedFile) error 
 	return ch.relink(ctx, references, func() error { return ch.putFiles(ctx, nil, files) })
 }
 
-// giveToExpecting makes a blob, which is named by its digest, a file of the
+// attachToExpectingVersions makes a blob, which is named by its digest, a file of the
 // versions that wait for it. So retention frees it with them.
-func (ch *change) giveToExpecting(ctx context.Context, file resolvedFile) error {
+func (ch *change) attachToExpectingVersions(ctx context.Context, file resolvedFile) error {
 	files := []resolvedFile{file}
 	versions, err := ch.tx.VersionsExpecting(ctx, query.VersionsExpectingParams{
 		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Kind: int32(linkExpects), Target: file.Name,
@@ -70,9 +70,9 @@ func (ch *change) giveToExpecting(ctx context.Context, file resolvedFile) error 
 	})
 }
 
-// withHeldExpectations adds to a version's files the blobs that it expects and
+// withExpectedBlobs adds to a version's files the blobs that it expects and
 // that the package has already.
-func (ch *change) withHeldExpectations(ctx context.Context, p Publication) ([]FileSpec, error) {
+func (ch *change) withExpectedBlobs(ctx context.Context, p Publication) ([]FileSpec, error) {
 	var expected []checksum.Digest
 	for _, link := range p.Links {
 		if digest, err := checksum.ParseDigest(link.Target); link.Kind == linkExpects && err == nil && !slices.Contains(expected, digest) {
@@ -119,7 +119,7 @@ func (c *Catalog) UseStaleDocument(ctx context.Context, document *Found) error {
 }
 
 func (c *Catalog) touchDocument(ctx context.Context, document *Found, checkedAt *time.Time) error {
-	return c.changeQuietly(ctx, &document.File, func(tx *db.Tx) error {
+	return c.changeWithoutRevision(ctx, &document.File, func(tx *db.Tx) error {
 		return tx.TouchDocument(ctx, query.TouchDocumentParams{
 			NamespaceID: document.NamespaceID, PackageID: document.PackageID, ID: document.ID, SHA256: document.SHA256,
 			Now: c.clock.Now(), CheckedAt: checkedAt,

@@ -44,7 +44,7 @@ type Catalog struct {
 	packages *changes.Cache[packageKey, *query.Package]
 	files    *changes.Cache[fileKey, *Found]
 
-	filesByName, filesByDigest *db.Gatherer[wantedFile, *Found]
+	filesByName, filesByDigest *db.Batcher[wantedFile, *Found]
 }
 
 type packageKey struct {
@@ -63,9 +63,9 @@ func New(database *db.DB, feed *changes.Feed, ledger *accounting.Ledger, clock c
 			return entryBytes + len(f.Content) + len(f.Metadata)
 		}),
 	}
-	// With few lanes, many lookups share each statement.
-	lanes := max(runtime.GOMAXPROCS(0)/2, 2)
-	c.filesByName, c.filesByDigest = db.NewGatherer(lanes, c.findByName), db.NewGatherer(lanes, c.findByDigest)
+	// With few workers, many lookups share each statement.
+	workers := max(runtime.GOMAXPROCS(0)/2, 2)
+	c.filesByName, c.filesByDigest = db.NewBatcher(workers, c.findByName), db.NewBatcher(workers, c.findByDigest)
 	return c
 }
 
@@ -77,8 +77,8 @@ func (c *Catalog) audit(ctx context.Context, tx *db.Tx, action audit.Action, sco
 // again only if it has reason to think that something changed while it ran.
 func (c *Catalog) CatchUp(ctx context.Context) error { return c.feed.CatchUp(ctx) }
 
-// changeQuietly is for a write that leaves the package's revision alone, and that no trigger records.
-func (c *Catalog) changeQuietly(ctx context.Context, file *File, write func(*db.Tx) error) error {
+// changeWithoutRevision is for a write that leaves the package's revision alone, and that no trigger records.
+func (c *Catalog) changeWithoutRevision(ctx context.Context, file *File, write func(*db.Tx) error) error {
 	return c.db.Transact(ctx, func(tx *db.Tx) error {
 		if err := write(tx); err != nil {
 			return err

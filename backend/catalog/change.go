@@ -104,8 +104,8 @@ func restorablePackage(ctx context.Context, ch *change, name string) error {
 	return fault.New(fault.NotFound, "package %s is in the trash itself: restore it first", name)
 }
 
-// quietPackage is packageInAnyState for a change that readers cannot see.
-func quietPackage(ctx context.Context, ch *change, name string) error {
+// packageKeepingUpdateTime is packageInAnyState for a change that readers cannot see.
+func packageKeepingUpdateTime(ctx context.Context, ch *change, name string) error {
 	return ch.lockInAnyState(ctx, name, nil)
 }
 

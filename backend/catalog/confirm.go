@@ -36,7 +36,7 @@ func confirmResent(ctx context.Context, q *query.Queries, repo *repository.Repos
 	})
 }
 
-var errEstablished = fault.New(fault.InUse, "the file is established")
+var errNotWithdrawable = fault.New(fault.InUse, "the file is established")
 
 // Withdraw moves a file whose checksum did not match to the trash, and reports whether
 // it did. It takes only what the caller has just uploaded, and nothing has confirmed.
@@ -51,7 +51,7 @@ func (c *Catalog) Withdraw(ctx context.Context, repo *repository.Repository, fil
 			Uploader: audit.Actor(ctx), Since: ch.now.Add(-confirmWindow),
 		})
 		if db.NoRows(err) || err == nil && !bytes.Equal(current.SHA256, file.SHA256) {
-			return errEstablished
+			return errNotWithdrawable
 		}
 		if err != nil {
 			return err

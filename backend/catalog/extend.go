@@ -63,9 +63,9 @@ func (ch *change) extendVersion(ctx context.Context, version query.GetVersionSta
 	if err := ch.freeNames(ctx, inTheWay); err != nil {
 		return err
 	}
-	if alias := cmp.Or(version.Alias, spec.Alias); trashed || len(changed) > 0 || alias != version.Alias {
+	if altName := cmp.Or(version.AltName, spec.AltName); trashed || len(changed) > 0 || altName != version.AltName {
 		err := ch.tx.ReviseVersion(ctx, query.ReviseVersionParams{
-			NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, ID: version.ID, Alias: alias, Revision: ch.pkg.Revision, Now: ch.now,
+			NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, ID: version.ID, AltName: altName, Revision: ch.pkg.Revision, Now: ch.now,
 			DropsFiles: !keepsItsFiles,
 		})
 		action := audit.VersionUpdate

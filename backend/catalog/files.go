@@ -126,7 +126,7 @@ func (c *Catalog) ListFiles(ctx context.Context, repo *repository.Repository, na
 
 // AddChecksums keeps checksums that were computed after a file's upload.
 func (c *Catalog) AddChecksums(ctx context.Context, file *File, sums checksum.Sums) error {
-	return c.changeQuietly(ctx, file, func(tx *db.Tx) error {
+	return c.changeWithoutRevision(ctx, file, func(tx *db.Tx) error {
 		return tx.AddChecksums(ctx, query.AddChecksumsParams{
 			NamespaceID: file.NamespaceID, SHA256: file.SHA256,
 			SHA512: sums[checksum.SHA512], SHA1: sums[checksum.SHA1], MD5: sums[checksum.MD5],

@@ -45,7 +45,7 @@ type VersionPage struct {
 }
 
 // Version returns one version with its files, by tag if one is given, or else
-// by name or alias.
+// by name or alternative name.
 func (c *Catalog) Version(ctx context.Context, repo *repository.Repository, name, version, tag string, withTags bool) (found Version, err error) {
 	err = c.db.Snapshot(ctx, func(q *query.Queries) error {
 		pkg, err := livePackage(ctx, q, repo, name)

@@ -37,13 +37,13 @@ type Publication struct {
 
 // VersionSpec describes a version to create.
 type VersionSpec struct {
-	Name, Alias string
-	SortKey     []byte
-	Metadata    []byte
-	Description string
-	Keywords    []string
-	Deprecation string
-	Publisher   string
+	Name, AltName string
+	SortKey       []byte
+	Metadata      []byte
+	Description   string
+	Keywords      []string
+	Deprecation   string
+	Publisher     string
 	// PublishedAt is zero for now.
 	PublishedAt time.Time
 	Prerelease  bool
@@ -156,7 +156,7 @@ func (v *VersionSpec) check() error {
 	}
 	err := cmp.Or(
 		names.CheckEntry("version", v.Name),
-		names.CheckOptionalEntry("version", v.Alias),
+		names.CheckOptionalEntry("version", v.AltName),
 		names.CheckSize("the sort key", len(v.SortKey), maxSortKeyBytes),
 		names.CheckText("the description", v.Description, maxDescriptionBytes),
 		names.CheckText("the deprecation message", v.Deprecation, maxDescriptionBytes),

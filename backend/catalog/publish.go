@@ -32,7 +32,7 @@ func (c *Catalog) Publish(ctx context.Context, repo *repository.Repository, p Pu
 		if err := ch.checkPublicationsCondition(ctx, p); err != nil {
 			return err
 		}
-		specs, err := ch.withHeldExpectations(ctx, p)
+		specs, err := ch.withExpectedBlobs(ctx, p)
 		if err != nil {
 			return err
 		}
@@ -79,12 +79,12 @@ func (ch *change) publish(ctx context.Context, p Publication, files []resolvedFi
 		}
 	}
 	if db.IsUniqueViolation(err) {
-		err = fault.New(fault.VersionConflict, "another version of %s has the alias %s", p.Package, p.Version.Alias)
+		err = fault.New(fault.VersionConflict, "another version of %s has the alias %s", p.Package, p.Version.AltName)
 	}
 	if err != nil {
 		return false, err
 	}
-	if err := ch.setTags(ctx, id, p.Version.Name, p.Tags, p.Version.Alias != ""); err != nil {
+	if err := ch.setTags(ctx, id, p.Version.Name, p.Tags, p.Version.AltName != ""); err != nil {
 		return false, err
 	}
 	if slices.Contains(p.Tags, ch.repo.Policy.RequiredTag) {
@@ -120,7 +120,7 @@ func (ch *change) createVersion(ctx context.Context, p Publication, files []reso
 	}
 	id, err := ch.tx.CreateVersion(ctx, query.CreateVersionParams{
 		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Revision: ch.pkg.Revision,
-		Name: spec.Name, Alias: spec.Alias, SortKey: db.NotNull(spec.SortKey), Metadata: db.NotNull(spec.Metadata),
+		Name: spec.Name, AltName: spec.AltName, SortKey: db.NotNull(spec.SortKey), Metadata: db.NotNull(spec.Metadata),
 		Description: spec.Description, Keywords: db.NotNull(spec.Keywords), Deprecation: spec.Deprecation,
 		Publisher: spec.Publisher, PublishedAt: publishedAt, PushedAt: pushedAt,
 		Prerelease: spec.Prerelease, IndexBytes: spec.indexBytes(),

@@ -145,7 +145,7 @@ func (r *purgeRun) purgeRepository(ctx context.Context, repo *repository.Reposit
 
 func (r *purgeRun) purgePackage(ctx context.Context, repo *repository.Repository, name string) error {
 	var purged Purged
-	err := r.changeWithin(ctx, repo, repository.RereadInAnyState, name, quietPackage, func(ch *change) (err error) {
+	err := r.changeWithin(ctx, repo, repository.RereadInAnyState, name, packageKeepingUpdateTime, func(ch *change) (err error) {
 		if purged, err = ch.purge(ctx, r.cutoff); err != nil || purged.Versions == 0 {
 			return err
 		}

@@ -150,7 +150,7 @@ func (ch *change) findTrashed(ctx context.Context, wanted []string, isCompanion 
 	}
 	exists := map[string]bool{}
 	for _, row := range rows {
-		exists[row.Name], exists[row.Alias] = true, true
+		exists[row.Name], exists[row.AltName] = true, true
 		if _, known := seen[row.ID]; row.DeletedAt != nil && !known {
 			seen[row.ID], ids = row.Name, append(ids, row.ID)
 		}

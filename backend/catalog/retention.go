@@ -100,7 +100,7 @@ func retentionFacts(ctx context.Context, q *query.Queries, repo *repository.Repo
 	versions, live := make([]*retention.Version, len(rows)), make(map[int64]*retention.Version, len(rows))
 	for i, row := range rows {
 		versions[i] = &retention.Version{
-			ID: row.ID, Name: row.Name, Alias: row.Alias, Pinned: row.Pinned, PushedAt: row.PushedAt, UsedAt: *cmp.Or(row.LastUsedAt, &time.Time{}),
+			ID: row.ID, Name: row.Name, AltName: row.AltName, Pinned: row.Pinned, PushedAt: row.PushedAt, UsedAt: *cmp.Or(row.LastUsedAt, &time.Time{}),
 		}
 		live[row.ID] = versions[i]
 	}

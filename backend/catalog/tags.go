@@ -95,7 +95,7 @@ func (c *Catalog) RestoreTag(ctx context.Context, repo *repository.Repository, p
 				return err
 			}
 		}
-		if err := ch.pointTags(ctx, earlier.ID, []string{tag}, earlier.ByAlias); err != nil {
+		if err := ch.pointTags(ctx, earlier.ID, []string{tag}, earlier.ByAltName); err != nil {
 			return err
 		}
 		version, versions = earlier.Name, ch.moved.Repository.Versions
@@ -124,17 +124,17 @@ func liveTag(ctx context.Context, q *query.Queries, pkg *query.Package, tag stri
 	return row, err
 }
 
-func (ch *change) setTags(ctx context.Context, versionID int64, version string, tags []string, byAlias bool) error {
+func (ch *change) setTags(ctx context.Context, versionID int64, version string, tags []string, byAltName bool) error {
 	if len(tags) == 0 {
 		return nil
 	}
-	if err := ch.pointTags(ctx, versionID, tags, byAlias); err != nil {
+	if err := ch.pointTags(ctx, versionID, tags, byAltName); err != nil {
 		return err
 	}
 	return ch.audit(ctx, audit.TagSet, strings.Join(tags, " ")+" -> "+version)
 }
 
-func (ch *change) pointTags(ctx context.Context, versionID int64, tags []string, byAlias bool) error {
+func (ch *change) pointTags(ctx context.Context, versionID int64, tags []string, byAltName bool) error {
 	tags = slices.Compact(slices.Sorted(slices.Values(tags)))
 	if err := ch.checkTagsFit(ctx, tags); err != nil {
 		return err
@@ -162,7 +162,7 @@ func (ch *change) pointTags(ctx context.Context, versionID int64, tags []string,
 		return err
 	}
 	return ch.tx.SetTags(ctx, query.SetTagsParams{
-		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: versionID, ByAlias: byAlias, Now: ch.now, Names: tags,
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, VersionID: versionID, ByAltName: byAltName, Now: ch.now, Names: tags,
 	})
 }
 

@@ -129,9 +129,9 @@ func (ch *change) pin(ctx context.Context, ids []int64, pinned bool) error {
 	return ch.tx.UnpinBuilds(ctx, query.UnpinBuildsParams{NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, IDs: ids})
 }
 
-func (ch *change) checkNotContained(ctx context.Context, ids []int64, namesAndAliases []string) error {
+func (ch *change) checkNotContained(ctx context.Context, ids []int64, allNames []string) error {
 	user, err := ch.tx.FindLinkFromOthers(ctx, query.FindLinkFromOthersParams{
-		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Kind: int32(linkContains), Targets: namesAndAliases, IDs: ids,
+		NamespaceID: ch.pkg.NamespaceID, PackageID: ch.pkg.ID, Kind: int32(linkContains), Targets: allNames, IDs: ids,
 	})
 	if db.NoRows(err) {
 		return nil
@@ -147,7 +147,7 @@ func (ch *change) liveVersions(ctx context.Context, wanted []string, ifMissing v
 	return findVersions(ctx, ch.tx.Queries, &ch.pkg, wanted, ifMissing)
 }
 
-// findVersions returns the wanted versions under both their names and aliases.
+// findVersions returns the wanted versions under both their names and alternative names.
 func findVersions(ctx context.Context, q *query.Queries, pkg *query.Package, wanted []string, ifMissing v1.ErrorReason) (map[string]query.FindLiveVersionsRow, error) {
 	found := map[string]query.FindLiveVersionsRow{}
 	if len(wanted) == 0 {
@@ -163,8 +163,8 @@ func findVersions(ctx context.Context, q *query.Queries, pkg *query.Package, wan
 		return nil, err
 	}
 	for _, row := range rows {
-		if _, taken := found[row.Alias]; row.Alias != "" && !taken {
-			found[row.Alias] = row
+		if _, taken := found[row.AltName]; row.AltName != "" && !taken {
+			found[row.AltName] = row
 		}
 		found[row.Name] = row
 	}

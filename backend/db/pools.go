@@ -43,7 +43,7 @@ func (d *DB) openPools(ctx context.Context, config Config) error {
 			return err
 		}
 		if pool.mayWrite {
-			own.ConnConfig.Tracer = d.writes.beside(own.ConnConfig.Tracer)
+			own.ConnConfig.Tracer = d.writes.combinedWith(own.ConnConfig.Tracer)
 		}
 		if *pool.target, err = pgxpool.NewWithConfig(ctx, own); err != nil {
 			return fmt.Errorf("create connection pool: %w", err)
@@ -109,8 +109,8 @@ type releaseCounter struct{ atomic.Uint64 }
 
 func (c *releaseCounter) TraceRelease(*pgxpool.Pool, pgxpool.TraceReleaseData) { c.Add(1) }
 
-// beside returns a tracer that also counts. The other one may be nil.
-func (c *releaseCounter) beside(other pgx.QueryTracer) pgx.QueryTracer {
+// combinedWith returns a tracer that also counts. The other one may be nil.
+func (c *releaseCounter) combinedWith(other pgx.QueryTracer) pgx.QueryTracer {
 	both := multitracer.New()
 	if other != nil {
 		both = multitracer.New(other)

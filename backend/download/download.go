@@ -1,4 +1,4 @@
-// Package download grants reads: it finds a file, settles which bytes the
+// Package download serves reads: it finds a file, settles which bytes the
 // caller gets, and picks the cheapest way to deliver them.
 package download
 
@@ -62,8 +62,8 @@ type Request struct {
 	Verdicts *policy.Verdicts
 }
 
-// Grant is the answer to a Request.
-type Grant struct {
+// Response is the answer to a Request.
+type Response struct {
 	File *catalog.Found
 	// Sums has at least the checksums that were asked for.
 	Sums     checksum.Sums
@@ -74,26 +74,26 @@ type Grant struct {
 	Location string
 }
 
-// Open grants a read.
-func (s *Service) Open(ctx context.Context, request Request) (grant Grant, err error) {
+// Open finds a file, and decides how it is delivered.
+func (s *Service) Open(ctx context.Context, request Request) (opened Response, err error) {
 	err = s.withFile(ctx, request, func(file *catalog.Found) error {
-		grant = Grant{File: file}
-		if grant.Sums, err = s.checksums(ctx, file, request.Checksums); err != nil {
+		opened = Response{File: file}
+		if opened.Sums, err = s.checksums(ctx, file, request.Checksums); err != nil {
 			return err
 		}
-		return s.deliver(ctx, request, &grant)
+		return s.deliver(ctx, request, &opened)
 	})
 	if err != nil {
-		return grant, err
+		return opened, err
 	}
-	switch grant.Delivery {
+	switch opened.Delivery {
 	case v1.Delivery_DELIVERY_INLINE, v1.Delivery_DELIVERY_LOCAL_FILE, v1.Delivery_DELIVERY_SIGNED_URL:
-		part, _ := resolveRange(grant.Range, grant.File.Size)
-		s.count(request, grant.File, &part)
+		part, _ := resolveRange(opened.Range, opened.File.Size)
+		s.count(request, opened.File, &part)
 	default:
-		s.count(request, grant.File, nil) // A stream's bytes count when it is opened.
+		s.count(request, opened.File, nil) // A stream's bytes count when it is opened.
 	}
-	return grant, nil
+	return opened, nil
 }
 
 // count records a read that sends a part of the file, or none. A digest picks any
@@ -111,7 +111,7 @@ func (s *Service) count(request Request, file *catalog.Found, sent *span) {
 			traffic.Downloads = 1
 		}
 	}
-	s.ledger.Granted(request.Repository.UsageScope(), traffic, version)
+	s.ledger.CountRead(request.Repository.UsageScope(), traffic, version)
 }
 
 // Stream opens a file's bytes for the caller to read and close.
@@ -188,14 +188,14 @@ func (s *Service) checkDamage(ctx context.Context, request Request, file *catalo
 	return nil
 }
 
-func (s *Service) deliver(ctx context.Context, request Request, grant *Grant) (err error) {
-	file := grant.File
+func (s *Service) deliver(ctx context.Context, request Request, opened *Response) (err error) {
+	file := opened.File
 	if len(request.KnownSHA256) > 0 && slices.Contains(request.KnownSHA256, hex.EncodeToString(file.SHA256)) {
-		grant.Delivery = v1.Delivery_DELIVERY_NOT_MODIFIED
+		opened.Delivery = v1.Delivery_DELIVERY_NOT_MODIFIED
 		return nil
 	}
 	if request.MetadataOnly {
-		grant.Delivery = v1.Delivery_DELIVERY_NONE
+		opened.Delivery = v1.Delivery_DELIVERY_NONE
 		return nil
 	}
 	if request.RangeIfSHA256 != "" && request.RangeIfSHA256 != hex.EncodeToString(file.SHA256) {
@@ -203,29 +203,29 @@ func (s *Service) deliver(ctx context.Context, request Request, grant *Grant) (e
 	}
 	part, ok := resolveRange(request.Range, file.Size)
 	if !ok {
-		grant.Delivery = v1.Delivery_DELIVERY_RANGE_NOT_SATISFIABLE
+		opened.Delivery = v1.Delivery_DELIVERY_RANGE_NOT_SATISFIABLE
 		return nil
 	}
 	if request.Range != nil && file.Size > 0 {
-		grant.Range = &v1.ByteRange{Offset: part.offset, Length: part.length}
+		opened.Range = &v1.ByteRange{Offset: part.offset, Length: part.length}
 	}
 
 	local, isLocal := s.store.(blobstore.Local)
 	signer, canSign := s.store.(blobstore.Signer)
 	switch {
 	case file.Object == "":
-		grant.Delivery, grant.Content = v1.Delivery_DELIVERY_INLINE, file.Content[part.offset:][:part.length]
+		opened.Delivery, opened.Content = v1.Delivery_DELIVERY_INLINE, file.Content[part.offset:][:part.length]
 	case isLocal && request.InProcess:
-		grant.Delivery = v1.Delivery_DELIVERY_LOCAL_FILE
-		grant.Location, err = local.Path(file.Object, file.Size)
+		opened.Delivery = v1.Delivery_DELIVERY_LOCAL_FILE
+		opened.Location, err = local.Path(file.Object, file.Size)
 	case canSign && s.urlLifetime > 0 && request.AcceptSignedURL && request.Range == nil:
-		grant.Delivery = v1.Delivery_DELIVERY_SIGNED_URL
-		grant.Location, err = signer.SignedURL(ctx, file.Object, s.urlLifetime)
+		opened.Delivery = v1.Delivery_DELIVERY_SIGNED_URL
+		opened.Location, err = signer.SignedURL(ctx, file.Object, s.urlLifetime)
 	case part.length <= maxInline:
-		grant.Delivery = v1.Delivery_DELIVERY_INLINE
-		grant.Content, err = s.readAll(ctx, file, part)
+		opened.Delivery = v1.Delivery_DELIVERY_INLINE
+		opened.Content, err = s.readAll(ctx, file, part)
 	default:
-		grant.Delivery = v1.Delivery_DELIVERY_STREAM
+		opened.Delivery = v1.Delivery_DELIVERY_STREAM
 	}
 	return err
 }

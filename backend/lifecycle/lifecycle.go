@@ -70,19 +70,19 @@ func New(parts Parts, config Config) *Service {
 
 // PurgeDue purges the expired trash and leases for a while, and reports whether it got to the end.
 func (s *Service) PurgeDue(ctx context.Context) (done bool, err error) {
-	return s.runUnwatched(ctx, phasePurge)
+	return s.runWithoutTask(ctx, phasePurge)
 }
 
 // CollectDue is PurgeDue for blobs and objects whose grace has passed.
 func (s *Service) CollectDue(ctx context.Context) (done bool, err error) {
-	done, err = s.runUnwatched(ctx, phaseCollect, phaseDelete)
+	done, err = s.runWithoutTask(ctx, phaseCollect, phaseDelete)
 	if errors.Is(err, ErrPaused) || errors.Is(err, ErrBackingUp) {
 		return true, nil
 	}
 	return done, err
 }
 
-func (s *Service) runUnwatched(ctx context.Context, phases ...phase) (done bool, err error) {
+func (s *Service) runWithoutTask(ctx context.Context, phases ...phase) (done bool, err error) {
 	w := &work{phases: phases, counts: &v1.TaskCounts{}}
 	done, err = s.advance(ctx, w, func() error { return nil })
 	if counts := w.counts.String(); counts != "" {

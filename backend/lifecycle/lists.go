@@ -10,15 +10,15 @@ import (
 	"github.com/stowage-registry/stowage/backend/repository"
 )
 
-// TrashPlace is a place in the trash, which is listed newest first.
-type TrashPlace struct {
+// TrashCursor is a place in the trash, which is listed newest first.
+type TrashCursor struct {
 	DeletedAt        time.Time
 	Package, Version int64
 	Key              string
 }
 
 // ListTrash returns what a namespace or a repository has in the trash.
-func (s *Service) ListTrash(ctx context.Context, extent repository.Extent, withMovedTags bool, before TrashPlace, limit int32) ([]query.ListTrashRow, error) {
+func (s *Service) ListTrash(ctx context.Context, extent repository.Extent, withMovedTags bool, before TrashCursor, limit int32) ([]query.ListTrashRow, error) {
 	_, repository := extent.Filters()
 	return s.DB.Slow.ListTrash(ctx, query.ListTrashParams{
 		NamespaceID: extent.Namespace, RepositoryID: repository, MovedTags: withMovedTags, MaxRows: limit,
@@ -32,14 +32,14 @@ func (s *Service) ListDamagedFiles(ctx context.Context, extent repository.Extent
 	return s.DB.Slow.ListDamagedFiles(ctx, query.ListDamagedFilesParams{NamespaceID: namespace, AfterID: afterID, MaxRows: limit})
 }
 
-// ItemPlace is a place among the items of a retention run.
-type ItemPlace struct {
+// ItemCursor is a place among the items of a retention run.
+type ItemCursor struct {
 	Package, Version int64
 	Build            string
 }
 
 // ListRetentionItems returns what a run took, or would take.
-func (s *Service) ListRetentionItems(ctx context.Context, task uuid.UUID, after ItemPlace, limit int32) ([]query.RetentionItem, error) {
+func (s *Service) ListRetentionItems(ctx context.Context, task uuid.UUID, after ItemCursor, limit int32) ([]query.RetentionItem, error) {
 	return s.DB.Read.ListRetentionItems(ctx, query.ListRetentionItemsParams{
 		TaskID: task, AfterPackage: after.Package, AfterVersion: after.Version, AfterBuild: after.Build, MaxRows: limit,
 	})

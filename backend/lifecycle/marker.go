@@ -36,8 +36,8 @@ type Marker struct {
 	log   *slog.Logger
 }
 
-// marking is the marker's content.
-type marking struct {
+// markerContent is the marker's content.
+type markerContent struct {
 	Installation uuid.UUID `json:"installation"`
 	Database     string    `json:"database"`
 	Heartbeat    int64     `json:"heartbeat"`
@@ -48,10 +48,10 @@ func NewMarker(database *db.DB, store blobstore.Store, clock clockwork.Clock, lo
 	return &Marker{db: database, store: store, clock: clock, log: log}
 }
 
-// read returns a nil marking for a store that has none. The marker is read
+// read returns a nil markerContent for a store that has none. The marker is read
 // second, so that it is there if the row says so; and the row again after it, so
 // that a marker is ahead only if another database wrote it.
-func (m *Marker) read(ctx context.Context) (ours query.GetInstallationRow, found *marking, expected bool, err error) {
+func (m *Marker) read(ctx context.Context) (ours query.GetInstallationRow, found *markerContent, expected bool, err error) {
 	if ours, err = m.db.Write.GetInstallation(ctx); err != nil {
 		return ours, nil, false, fmt.Errorf("read the installation's id: %w", err)
 	}
@@ -62,7 +62,7 @@ func (m *Marker) read(ctx context.Context) (ours query.GetInstallationRow, found
 	if err != nil {
 		return ours, nil, false, fmt.Errorf("read the store's marker (`stowage doctor` can say what to fix): %w", err)
 	}
-	if found = new(marking); json.Unmarshal(content, found) != nil || found.Installation != ours.ID {
+	if found = new(markerContent); json.Unmarshal(content, found) != nil || found.Installation != ours.ID {
 		return ours, nil, false, fmt.Errorf("%w: it belongs to another installation, as its %s names %s, and this database is %s; "+
 			"check storage_url and database_url", ErrWrongStore, blobstore.MarkerName, found.Installation, ours.ID)
 	}
@@ -122,7 +122,7 @@ func (m *Marker) Confirm(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := m.raise(ctx, ours, cmp.Or(found, &marking{}).Heartbeat); err != nil {
+	if err := m.raise(ctx, ours, cmp.Or(found, &markerContent{}).Heartbeat); err != nil {
 		return err
 	}
 	return m.db.Write.SetDeletionPaused(ctx, nil)
@@ -148,7 +148,7 @@ func (m *Marker) raise(ctx context.Context, ours query.GetInstallationRow, atLea
 }
 
 func (m *Marker) write(ctx context.Context, ours query.GetInstallationRow, heartbeat int64) error {
-	content, err := json.Marshal(marking{Installation: ours.ID, Database: ours.Database, Heartbeat: heartbeat})
+	content, err := json.Marshal(markerContent{Installation: ours.ID, Database: ours.Database, Heartbeat: heartbeat})
 	if err == nil {
 		err = m.store.WriteMarker(ctx, content)
 	}

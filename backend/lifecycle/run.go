@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// turn is how long one job works before it lets others have its worker.
-	turn        = 10 * time.Second
+	// timeSlice is how long one job works before it lets others have its worker.
+	timeSlice   = 10 * time.Second
 	saveTimeout = 5 * time.Second
 )
 
@@ -82,9 +82,9 @@ func (s *Service) step(ctx context.Context, w *work) (over bool, err error) {
 	}
 }
 
-// advance takes steps for one turn, and calls save after each.
+// advance takes steps for one time slice, and calls save after each.
 func (s *Service) advance(ctx context.Context, w *work, save func() error) (done bool, err error) {
-	for start := s.Clock.Now(); len(w.phases) > 0 && s.Clock.Since(start) < turn; {
+	for start := s.Clock.Now(); len(w.phases) > 0 && s.Clock.Since(start) < timeSlice; {
 		over, err := s.step(ctx, w)
 		if err != nil {
 			return false, err
@@ -99,7 +99,7 @@ func (s *Service) advance(ctx context.Context, w *work, save func() error) (done
 	return len(w.phases) == 0, nil
 }
 
-// RunTask works on a task for one turn, and reports whether the task has ended.
+// RunTask works on a task for one time slice, and reports whether the task has ended.
 // After an error it can go on, unless this was its last attempt.
 func (s *Service) RunTask(ctx context.Context, id uuid.UUID, lastAttempt bool) (ended bool, err error) {
 	task, err := s.load(ctx, id)

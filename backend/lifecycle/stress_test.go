@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	repositories "github.com/stowage-registry/stowage/backend/repository"
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	. "github.com/stowage-registry/stowage/internal/testenv"
@@ -82,7 +83,7 @@ func (s *stress) step(random *rand.Rand) {
 	case choice < 18:
 		s.call(errorOf(s.Admin.Lifecycle.RestorePackage(ctx, &v1.RestorePackageRequest{Repository: repository, Package: pkg, AllVersions: true})), &s.done.restores)
 	default:
-		purged, _, err := s.Backend.Catalog.Purge(ctx, repository.Extent{}, s.Backend.Lifecycle.Clock.Now(), s.Backend.Policy.RecordBlockedDigests)
+		purged, _, err := s.Backend.Catalog.Purge(ctx, repositories.Extent{}, s.Backend.Lifecycle.Clock.Now(), s.Backend.Policy.RecordBlockedDigests)
 		Equal(s.t, "error of a purge", err, nil)
 		s.done.purges.Add(purged.Versions)
 	}

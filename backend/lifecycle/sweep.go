@@ -16,7 +16,7 @@ import (
 func (s *Service) sweep(ctx context.Context, w *work) (over bool, err error) {
 	entries, next, err := s.Store.List(ctx, w.cursor)
 	if err == nil {
-		err = s.retireStrays(ctx, entries)
+		err = s.retireOrphans(ctx, entries)
 	}
 	if err == nil {
 		w.cursor = next
@@ -34,16 +34,16 @@ func (s *Service) sweepUnfinished(ctx context.Context) error {
 		for i, key := range part {
 			entries[i].Key = key
 		}
-		if err := s.retireStrays(ctx, entries); err != nil {
+		if err := s.retireOrphans(ctx, entries); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// retireStrays gives an object with no owner the same grace as any other, since a
-// newer backup of the database may name it. Litter beside a blob's object goes now.
-func (s *Service) retireStrays(ctx context.Context, entries []blobstore.Entry) error {
+// retireOrphans gives an object with no owner the same grace as any other, since a
+// newer backup of the database may name it. Leftovers beside a blob's object go now.
+func (s *Service) retireOrphans(ctx context.Context, entries []blobstore.Entry) error {
 	byKey := map[uuid.UUID][]blobstore.Entry{}
 	for _, entry := range entries {
 		byKey[uuid.UUID(entry.Key)] = append(byKey[uuid.UUID(entry.Key)], entry)

@@ -40,7 +40,7 @@ func (s *Service) verify(ctx context.Context, w *work) (over bool, err error) {
 	checks.SetLimit(storeConcurrency)
 	for i, blob := range blobs {
 		checks.Go(func() (err error) {
-			damaged[i], err = s.judge(checksCtx, blob, w.Deep)
+			damaged[i], err = s.verifyBlob(checksCtx, blob, w.Deep)
 			return err
 		})
 	}
@@ -79,8 +79,8 @@ func (s *Service) blobsToVerify(ctx context.Context, w *work) ([]query.BlobsToVe
 	return blobs, err
 }
 
-// judge brings a blob's mark in line with the store. Only the hash clears a mark.
-func (s *Service) judge(ctx context.Context, blob query.BlobsToVerifyRow, deep bool) (damaged bool, err error) {
+// verifyBlob brings a blob's mark in line with the store. Only the hash clears a mark.
+func (s *Service) verifyBlob(ctx context.Context, blob query.BlobsToVerifyRow, deep bool) (damaged bool, err error) {
 	whole, err := s.isWhole(ctx, blob, deep || blob.Damaged)
 	if errors.Is(err, blobstore.ErrNotFound) {
 		whole, err = false, nil

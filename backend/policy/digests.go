@@ -36,7 +36,7 @@ func (s *Service) RecordBlockedDigests(ctx context.Context, tx *db.Tx, repo *rep
 			}
 			err := tx.AddBlockedDigest(ctx, query.AddBlockedDigestParams{
 				RepositoryID: repo.ID, Package: pkg, Version: version.Name, BlockID: b.ID,
-				Tag: tags[at], Alias: version.Alias, Children: db.NotNull(version.Children),
+				Tag: tags[at], AltName: version.AltName, Children: db.NotNull(version.Children),
 			})
 			if err != nil {
 				return err
@@ -99,7 +99,7 @@ func (s *Service) addBlockedDigests(
 		recorded[row.Version] = cover{block: blocks[at], name: row.Tag}
 		if !listed[row.Version] {
 			listed[row.Version] = true
-			judged.versions = append(judged.versions, storedVersion{Name: row.Version, Alias: row.Alias, Children: row.Children})
+			judged.versions = append(judged.versions, storedVersion{Name: row.Version, AltName: row.AltName, Children: row.Children})
 		}
 	}
 	return recorded, nil

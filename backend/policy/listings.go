@@ -114,7 +114,7 @@ func (s *Service) Summarize(ctx context.Context, v *Verdicts, row *query.ListPac
 		return false, err
 	}
 	newest := page.Versions[max(slices.IndexFunc(page.Versions, func(one catalog.Version) bool { return !one.Prerelease }), 0)]
-	row.Name, row.Alias, row.Description, row.Keywords = newest.Name, newest.Alias, newest.Description, newest.Keywords
+	row.Name, row.AltName, row.Description, row.Keywords = newest.Name, newest.AltName, newest.Description, newest.Keywords
 	row.Deprecation, row.Publisher, row.PublishedAt = newest.Deprecation, newest.Publisher, newest.PublishedAt
 	return true, nil
 }

@@ -32,7 +32,7 @@ type judgedPackage struct {
 	id int64
 	// versions are in ascending order. Purged ones that are still blocked follow.
 	versions []storedVersion
-	// byName also has aliases and, where versions are digests, tags.
+	// byName also has alternative names and, where versions are digests, tags.
 	byName  map[string]*storedVersion
 	covered map[*storedVersion]cover
 }
@@ -112,8 +112,8 @@ func (s *Service) judge(ctx context.Context, repo *repository.Repository, name s
 	for i := range judged.versions {
 		version := &judged.versions[i]
 		known := []string{version.Name}
-		if version.Alias != "" {
-			known = append(known, version.Alias)
+		if version.AltName != "" {
+			known = append(known, version.AltName)
 		}
 		if byTags && version.Live {
 			known = append(known, version.Tags...)

@@ -114,7 +114,7 @@ func (v *Verdicts) CheckName(name string) error {
 	return nil
 }
 
-// CheckBlocks refuses a blocked version, which may be named by its alias or, if it is a digest, by a tag.
+// CheckBlocks refuses a blocked version, which may be named by its alternative name or, if it is a digest, by a tag.
 func (v *Verdicts) CheckBlocks(name string) error {
 	if err := v.CheckName(name); err != nil || v == nil {
 		return err
@@ -240,7 +240,7 @@ func (v *Verdicts) CheckPublication(ctx context.Context, p *catalog.Publication)
 		return err
 	}
 	if p.Version != nil {
-		for _, name := range []string{p.Version.Name, p.Version.Alias} {
+		for _, name := range []string{p.Version.Name, p.Version.AltName} {
 			if err := v.CheckTagging(name, p.Tags...); err != nil {
 				return err
 			}

@@ -46,8 +46,8 @@ type exchange struct {
 	retryAfter time.Duration
 }
 
-// converse admits work in the upstream's lane, and tells its breaker how it went.
-func (s *Service) converse(ctx context.Context, repo *repository.Repository, caller, resource string, work func(context.Context, *exchange) error) (err error) {
+// withExchange admits work in the upstream's lane, and tells its breaker how it went.
+func (s *Service) withExchange(ctx context.Context, repo *repository.Repository, caller, resource string, work func(context.Context, *exchange) error) (err error) {
 	if repo.Remote.Settings.GetOffline() {
 		return fault.New(fault.Unavailable, "%s is offline, and serves only what it has cached", repo.Name)
 	}
@@ -89,15 +89,15 @@ func (x *exchange) invalid(format string, args ...any) error {
 	return fault.New(fault.UpstreamInvalid, "the upstream of %s %s", x.repo.Name, fmt.Sprintf(format, args...))
 }
 
-func (x *exchange) down(format string, args ...any) error {
+func (x *exchange) unavailable(format string, args ...any) error {
 	x.outage = true
 	refusal := fault.New(fault.Unavailable, "the upstream of %s %s; try again shortly", x.repo.Name, fmt.Sprintf(format, args...))
 	refusal.RetryDelay = min(max(x.retryAfter, outageRetryDelay), admission.MaxHint)
 	return refusal
 }
 
-// broke explains an error of the network. No URL is in it, since one may be signed.
-func (x *exchange) broke(ctx context.Context, err error) error {
+// networkError explains an error of the network. No URL is in it, since one may be signed.
+func (x *exchange) networkError(ctx context.Context, err error) error {
 	if refused, ok := errors.AsType[*egress.RefusedError](err); ok {
 		return x.invalid("is refused: %s", refused)
 	}
@@ -106,7 +106,7 @@ func (x *exchange) broke(ctx context.Context, err error) error {
 			return err
 		}
 	}
-	return x.down("failed: %.300s", err)
+	return x.unavailable("failed: %.300s", err)
 }
 
 // outgoing is a request before redirects and credentials.
@@ -163,7 +163,7 @@ func (x *exchange) follow(ctx context.Context, out outgoing, origin, authorizati
 		x.stall.Reset(x.config.Timeout)
 		var response *http.Response
 		if response, err = x.transport.RoundTrip(request); err != nil {
-			return nil, x.broke(ctx, err)
+			return nil, x.networkError(ctx, err)
 		}
 		response.Request = request
 		location := response.Header.Get("Location")
@@ -197,7 +197,7 @@ func (x *exchange) refusal(response *http.Response) error {
 		} else if at, err := http.ParseTime(asked); err == nil {
 			x.retryAfter = max(at.Sub(x.Clock.Now()), 0)
 		}
-		return x.down("answers with status %d", status)
+		return x.unavailable("answers with status %d", status)
 	default:
 		return x.invalid("answers with status %d", status)
 	}
@@ -209,7 +209,7 @@ func (x *exchange) readSome(ctx context.Context, response *http.Response, limit 
 	x.stall.Reset(x.config.Timeout)
 	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
 	if err != nil {
-		return nil, x.broke(ctx, err)
+		return nil, x.networkError(ctx, err)
 	}
 	if int64(len(body)) > limit {
 		return nil, x.invalid("answers with more than %d bytes", limit)

@@ -100,7 +100,7 @@ func (s *Service) fetch(ctx context.Context, request *Request) (Head, io.ReadClo
 		}
 	}
 
-	f := s.board(ctx, request)
+	f := s.joinOrStart(ctx, request)
 	state, err := s.wait(ctx, request, f, stale != nil)
 	if err == nil && state.cached == nil && !request.MetadataOnly {
 		return state.head, &follower{ctx: ctx, flight: f, whole: stored}, nil
@@ -135,7 +135,7 @@ func (s *Service) wait(ctx context.Context, request *Request, f *flight, hasStal
 	}
 	return f.await(ctx, func(p progress) bool {
 		streams := !request.isDocument() && !request.MetadataOnly && (p.head.Size < 0 || p.head.Size > shortBody)
-		return p.stage == stored || p.stage >= arriving && streams
+		return p.stage == stored || p.stage >= stageReceiving && streams
 	})
 }
 
@@ -174,7 +174,7 @@ func (s *Service) Count(ctx context.Context, request *Request, body io.Reader, s
 	if whole && request.Publication.Files[0].CountsAsDownload {
 		traffic.Downloads = 1
 	}
-	s.Ledger.Granted(request.Repository.UsageScope(), traffic, accounting.VersionKey{})
+	s.Ledger.CountRead(request.Repository.UsageScope(), traffic, accounting.VersionKey{})
 	if request.Publication.Version == nil {
 		return
 	}

@@ -19,11 +19,11 @@ import (
 )
 
 const (
-	// briefMemory is the longest that a 404, or a document that found no room, is remembered.
-	briefMemory = time.Minute
-	// storePatience is how long callers wait for a checked file to be cached.
-	storePatience = 5 * time.Second
-	chunkBytes    = 64 << 10
+	// negativeCacheTTL is the longest that a 404, or a document that found no room, is remembered.
+	negativeCacheTTL = time.Minute
+	// storeWait is how long callers wait for a checked file to be cached.
+	storeWait  = 5 * time.Second
+	chunkBytes = 64 << 10
 )
 
 // fill is the work of one flight.
@@ -37,8 +37,8 @@ type fill struct {
 	stored chan error
 }
 
-// board joins the request's flight, and starts it if there is none.
-func (s *Service) board(ctx context.Context, request *Request) *flight {
+// joinOrStart joins the request's flight, and starts it if there is none.
+func (s *Service) joinOrStart(ctx context.Context, request *Request) *flight {
 	key := flightKey{request.Repository.ID, request.Selector, request.URLs[0], sha256.Sum256(request.Repository.Remote.Credential)}
 	f, first := s.flights.join(key)
 	if !first {
@@ -58,7 +58,7 @@ func (s *Service) board(ctx context.Context, request *Request) *flight {
 		// The flight leaves the table first, so that whoever hears of its end starts anew.
 		var remember time.Duration
 		if uncached := err == nil && !work.awaitStored(ctx); fault.Is(err, fault.NotFound) || uncached && request.isDocument() {
-			remember = min(briefMemory, request.Repository.Remote.Settings.GetMetadataTtl().AsDuration())
+			remember = min(negativeCacheTTL, request.Repository.Remote.Settings.GetMetadataTtl().AsDuration())
 		}
 		s.flights.end(key, f, remember)
 		close(f.ended)
@@ -80,8 +80,8 @@ func (w *fill) run(ctx context.Context) (err error) {
 		return nil
 	}
 	unchanged := false
-	err = w.converse(ctx, w.Repository, w.Caller, w.Selector.Package, func(exchanging context.Context, x *exchange) error {
-		response, err := w.ask(exchanging, x)
+	err = w.withExchange(ctx, w.Repository, w.Caller, w.Selector.Package, func(exchangeCtx context.Context, x *exchange) error {
+		response, err := w.requestUpstream(exchangeCtx, x)
 		if err != nil {
 			return err
 		}
@@ -89,7 +89,7 @@ func (w *fill) run(ctx context.Context) (err error) {
 		if unchanged = response.StatusCode == http.StatusNotModified; unchanged {
 			return nil
 		}
-		return w.receive(ctx, exchanging, x, response)
+		return w.receive(ctx, exchangeCtx, x, response)
 	})
 	if err != nil || !unchanged {
 		return err
@@ -99,21 +99,21 @@ func (w *fill) run(ctx context.Context) (err error) {
 }
 
 // receive spools the body. Caching it goes on under ctx, after the exchange has ended.
-func (w *fill) receive(ctx, exchanging context.Context, x *exchange, response *http.Response) (err error) {
+func (w *fill) receive(ctx, exchangeCtx context.Context, x *exchange, response *http.Response) (err error) {
 	checks := w.Checks
 	checks.MaxSize = min(cmp.Or(checks.MaxSize, w.config.MaxBlobSize), w.config.MaxBlobSize)
 	if response.ContentLength > checks.MaxSize {
 		return x.invalid("offers %d bytes, and the limit is %d", response.ContentLength, checks.MaxSize)
 	}
 	if checks.SHA1URL != "" {
-		if checks.Expected[checksum.SHA1], err = w.declaredSHA1(exchanging, x); err != nil {
+		if checks.Expected[checksum.SHA1], err = w.declaredSHA1(exchangeCtx, x); err != nil {
 			return err
 		}
 	}
 	var body io.Reader = response.Body
 	if w.mayBeGzipped() && response.Header.Get("Content-Encoding") == "gzip" {
 		if body, err = gzip.NewReader(body); err != nil {
-			return x.broke(exchanging, err)
+			return x.networkError(exchangeCtx, err)
 		}
 		w.flight.update(func(p *progress) { p.head.Size = -1 })
 	}
@@ -124,7 +124,7 @@ func (w *fill) receive(ctx, exchanging context.Context, x *exchange, response *h
 		w.beginStoring(ctx)
 	}
 	inspection := newInspection(checks, w.Checksums)
-	if err := w.copy(exchanging, x, body, inspection); err != nil {
+	if err := w.copy(exchangeCtx, x, body, inspection); err != nil {
 		return err
 	}
 	w.flight.update(func(p *progress) { p.stage, p.head.Size, p.head.Sums = checked, p.written, inspection.hasher.Sums() })
@@ -151,14 +151,14 @@ func (w *fill) copy(ctx context.Context, x *exchange, body io.Reader, inspection
 		}
 		w.flight.update(func(p *progress) {
 			if p.written += int64(n); inspection.sniffed() {
-				p.stage = arriving
+				p.stage = stageReceiving
 			}
 		})
 		if readErr == io.EOF {
 			break
 		}
 		if readErr != nil {
-			return x.broke(ctx, readErr)
+			return x.networkError(ctx, readErr)
 		}
 	}
 	if err := inspection.finish(); err != nil {
@@ -174,7 +174,7 @@ func (w *fill) beginStoring(ctx context.Context) {
 }
 
 func (w *fill) store(ctx context.Context) error {
-	state, err := w.flight.awaitStage(ctx, arriving)
+	state, err := w.flight.awaitStage(ctx, stageReceiving)
 	if err != nil {
 		return err
 	}
@@ -203,7 +203,7 @@ func (w *fill) awaitStored(ctx context.Context) bool {
 	if w.stored == nil {
 		return true
 	}
-	defer time.AfterFunc(storePatience, func() { w.flight.reach(stored) }).Stop()
+	defer time.AfterFunc(storeWait, func() { w.flight.reach(stored) }).Stop()
 	err := <-w.stored
 	if err == nil {
 		return true

@@ -24,8 +24,8 @@ const (
 type stage int
 
 const (
-	// arriving has a head, and some bytes that may be passed on.
-	arriving stage = iota + 1
+	// stageReceiving has a head, and some bytes that may be passed on.
+	stageReceiving stage = iota + 1
 	// checked has all its bytes, which have passed their checks.
 	checked
 	// stored has been stored too, or given up on that.
@@ -45,7 +45,7 @@ type progress struct {
 // flight is one fetch, with its body in a file that any number of callers follow.
 type flight struct {
 	started time.Time
-	// body is set before the stage arriving.
+	// body is set before the stage stageReceiving.
 	body *spoolFile
 	// ended is closed once nothing more will be stored.
 	ended chan struct{}
@@ -107,7 +107,7 @@ type follower struct {
 
 func (r *follower) Read(p []byte) (int, error) {
 	state, err := r.flight.await(r.ctx, func(p progress) bool {
-		return p.stage >= r.whole || p.stage >= arriving && p.written-1 > r.offset
+		return p.stage >= r.whole || p.stage >= stageReceiving && p.written-1 > r.offset
 	})
 	if err != nil {
 		return 0, err
@@ -147,7 +147,7 @@ type flights struct {
 }
 
 // join returns the key's flight, which the caller must leave. Whoever is first
-// must fly it, and then call end.
+// must run it, and then call end.
 func (t *flights) join(key flightKey) (_ *flight, first bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -17,7 +17,7 @@ func (s *Service) Forward(ctx context.Context, repo *repository.Repository, call
 	if parsed, err := url.Parse(address); err != nil || originOf(parsed) != upstreamOrigin(repo.Remote.Settings) {
 		return 0, nil, fault.New(fault.InvalidArgument, "the URL is not one of the upstream of %s", repo.Name)
 	}
-	err = s.converse(ctx, repo, caller, "", func(ctx context.Context, x *exchange) error {
+	err = s.withExchange(ctx, repo, caller, "", func(ctx context.Context, x *exchange) error {
 		response, err := x.send(ctx, outgoing{address, http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}}, db.NotNull(body)})
 		if err != nil {
 			return err

@@ -59,7 +59,7 @@ func (s *Service) probe(ctx context.Context, repo *repository.Repository) error 
 		return err
 	}
 	address := base.ResolveReference(&url.URL{Path: repo.ProbePath()})
-	return s.converse(ctx, repo, checker, "", func(ctx context.Context, x *exchange) error {
+	return s.withExchange(ctx, repo, checker, "", func(ctx context.Context, x *exchange) error {
 		response, err := x.follow(ctx, outgoing{address: address.String()}, originOf(base), x.credential)
 		if err != nil {
 			return err

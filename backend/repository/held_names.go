@@ -49,18 +49,18 @@ func (s *Service) ReleaseName(ctx context.Context, repo *Repository, name string
 	})
 }
 
-// passOnHeldNames keeps a deleted member's names private when its namesake takes its place.
-func passOnHeldNames(ctx context.Context, tx *db.Tx, before, after *Virtual) error {
+// copyHeldNames keeps a deleted member's names private when its namesake takes its place.
+func copyHeldNames(ctx context.Context, tx *db.Tx, before, after *Virtual) error {
 	for _, old := range before.Members {
-		heir := slices.IndexFunc(after.Members, func(member Member) bool { return member.Name == old.Name && !member.Deleted })
-		if heir < 0 || !old.Deleted || slices.ContainsFunc(after.Members, func(member Member) bool { return member.ID == old.ID }) {
+		successor := slices.IndexFunc(after.Members, func(member Member) bool { return member.Name == old.Name && !member.Deleted })
+		if successor < 0 || !old.Deleted || slices.ContainsFunc(after.Members, func(member Member) bool { return member.ID == old.ID }) {
 			continue
 		}
-		if old.Kind == KindHosted && after.Members[heir].Kind != KindHosted {
+		if old.Kind == KindHosted && after.Members[successor].Kind != KindHosted {
 			return fault.New(fault.InvalidArgument,
 				"%s was hosted and is remote now, so its private names would go to the upstream: take it out first if you mean that", old.Name)
 		}
-		if err := tx.CopyHeldNames(ctx, query.CopyHeldNamesParams{FromID: old.ID, ToID: after.Members[heir].ID}); err != nil {
+		if err := tx.CopyHeldNames(ctx, query.CopyHeldNamesParams{FromID: old.ID, ToID: after.Members[successor].ID}); err != nil {
 			return err
 		}
 	}

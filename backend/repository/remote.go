@@ -70,7 +70,7 @@ func (s *Service) ListRemote(ctx context.Context) ([]*Repository, error) {
 	rows, err := s.db.Read.RepositoriesOfKind(ctx, int32(KindRemote))
 	repositories := make([]*Repository, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {
-		repositories[i], err = detailed(ctx, s.db.Read, rows[i].Namespace, rows[i].Repository)
+		repositories[i], err = withSettings(ctx, s.db.Read, rows[i].Namespace, rows[i].Repository)
 	}
 	return repositories, err
 }

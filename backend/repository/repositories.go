@@ -84,8 +84,8 @@ func (r *Repository) settings() string {
 	return strings.Join(words, ", ")
 }
 
-// detailed is FromRow with the settings of the repository's kind.
-func detailed(ctx context.Context, q *query.Queries, namespace string, row query.Repository) (_ *Repository, err error) {
+// withSettings is FromRow with the settings of the repository's kind.
+func withSettings(ctx context.Context, q *query.Queries, namespace string, row query.Repository) (_ *Repository, err error) {
 	repo := FromRow(namespace, row)
 	switch repo.Kind {
 	case KindRemote:
@@ -203,7 +203,7 @@ func (s *Service) Get(ctx context.Context, name names.Scope) (*Repository, error
 		if err != nil {
 			return nil, repositoryError(err, name)
 		}
-		found, err := detailed(ctx, s.db.Read, name.Namespace, row.Repository)
+		found, err := withSettings(ctx, s.db.Read, name.Namespace, row.Repository)
 		found.NamespaceQuota = row.QuotaBytes
 		return found, err
 	})
@@ -230,7 +230,7 @@ func (s *Service) List(ctx context.Context, filter Filter, after string, limit i
 	})
 	repositories := make([]*Repository, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {
-		repositories[i], err = detailed(ctx, s.db.Read, rows[i].Namespace, rows[i].Repository)
+		repositories[i], err = withSettings(ctx, s.db.Read, rows[i].Namespace, rows[i].Repository)
 	}
 	return repositories, err
 }

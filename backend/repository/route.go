@@ -123,8 +123,8 @@ func publishTargets(virtual *Virtual, claim claim) (targets []*Repository) {
 	return targets
 }
 
-// Showable returns those of the names that a source of the repository may be asked about.
-func (s *Service) Showable(ctx context.Context, repo, source *Repository, packages []string) ([]string, error) {
+// FilterNames returns those of the names that a source of the repository may be asked about.
+func (s *Service) FilterNames(ctx context.Context, repo, source *Repository, packages []string) ([]string, error) {
 	if repo.Virtual == nil {
 		return packages, nil
 	}

@@ -33,13 +33,13 @@ func (s *Service) Update(ctx context.Context, repo *Repository, update Update) (
 		if err != nil {
 			return err
 		}
-		updated, err = detailed(ctx, tx.Queries, repo.Name.Namespace, row)
+		updated, err = withSettings(ctx, tx.Queries, repo.Name.Namespace, row)
 		switch {
 		case err != nil:
 		case update.Remote != nil:
 			updated.Remote, err = update.Remote(updated.Remote)
 		case update.Virtual != nil:
-			err = passOnHeldNames(ctx, tx, updated.Virtual, update.Virtual)
+			err = copyHeldNames(ctx, tx, updated.Virtual, update.Virtual)
 			updated.Virtual = update.Virtual
 		}
 		if err != nil {

@@ -42,9 +42,9 @@ func (v *Virtual) TakesPublishes() bool {
 	return slices.ContainsFunc(v.Members, func(member Member) bool { return member.TakesPublishes })
 }
 
-// Reach returns the repositories that a client of this one reads, and those of them that
+// ClientScopes returns the repositories that a client of this one reads, and those of them that
 // its writes can go to.
-func (r *Repository) Reach() (read, write []names.Scope) {
+func (r *Repository) ClientScopes() (read, write []names.Scope) {
 	read = []names.Scope{r.Name}
 	if r.Kind == KindHosted {
 		return read, read

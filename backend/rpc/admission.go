@@ -65,15 +65,15 @@ func (s admissionService) ListBreakerTransitions(ctx context.Context, request *v
 }
 
 func (s admissionService) GetProfile(ctx context.Context, request *v1.GetProfileRequest) (*v1.GetProfileResponse, error) {
-	ledger, err := s.Profiles.Ledger(ctx)
+	history, err := s.Profiles.History(ctx)
 	if err != nil {
 		return nil, err
 	}
-	profile := ledger.Profiles[cmp.Or(request.GetVersion(), ledger.Active().GetNewVersion())]
+	profile := history.Profiles[cmp.Or(request.GetVersion(), history.Active().GetNewVersion())]
 	if profile == nil {
 		return nil, fault.New(fault.NotFound, "profile version %.80q not found", request.GetVersion())
 	}
-	return &v1.GetProfileResponse{Profile: profile.Proto(), Digest: profile.Digest(), Proposal: ledger.Proposal()}, nil
+	return &v1.GetProfileResponse{Profile: profile.Proto(), Digest: profile.Digest(), Proposal: history.Proposal()}, nil
 }
 
 func (s admissionService) ApplyProfile(ctx context.Context, request *v1.ApplyProfileRequest) (*v1.ApplyProfileResponse, error) {

@@ -80,7 +80,7 @@ func (s authService) CreateClientToken(ctx context.Context, request *v1.CreateCl
 }
 
 func clientGrants(repo *repository.Repository, readOnly bool) (grants []auth.Grant) {
-	read, write := repo.Reach()
+	read, write := repo.ClientScopes()
 	for _, scope := range read {
 		grants = append(grants, auth.Grant{Role: auth.Reader, Scope: scope})
 		if slices.Contains(write, scope) && !readOnly {

@@ -36,7 +36,7 @@ func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) 
 	}
 	mayPublish := c.principal.Has(auth.Publisher, c.scope)
 	selector.WithLease = mayPublish && request.GetMetadataOnly() && !selector.Digest.IsZero()
-	grant, err := s.Downloads.Open(ctx, download.Request{
+	opened, err := s.Downloads.Open(ctx, download.Request{
 		Repository: c.repository, File: selector, MetadataOnly: request.GetMetadataOnly(),
 		Range: request.GetRange(), RangeIfSHA256: request.GetRangeIfSha256(), KnownSHA256: request.GetKnownSha256(),
 		Checksums: algorithms, InProcess: c.inProcess(), AcceptSignedURL: request.GetAcceptSignedUrl(),
@@ -46,9 +46,9 @@ func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) 
 		return nil, s.yieldToOtherMembers(ctx, selector, err)
 	}
 	return &v1.OpenFileResponse{
-		File: convert.FileWithSums(&grant.File.File, grant.Sums), Delivery: grant.Delivery,
-		Range: grant.Range, Content: grant.Content, Location: grant.Location,
-		LeaseAdvised: selector.WithLease && !s.Catalog.HasRecentLease(grant.File),
+		File: convert.FileWithSums(&opened.File.File, opened.Sums), Delivery: opened.Delivery,
+		Range: opened.Range, Content: opened.Content, Location: opened.Location,
+		LeaseAdvised: selector.WithLease && !s.Catalog.HasRecentLease(opened.File),
 	}, nil
 }
 
@@ -69,20 +69,20 @@ func (s blobService) ReadBlob(ctx context.Context, request *v1.ReadBlobRequest, 
 	defer body.Close()
 
 	// In one process the receiver reads a chunk after Send returns, and is done
-	// with it by the time the next Send does. So two buffers take turns.
+	// with it by the time the next Send does. So two buffers alternate.
 	size := max(min(file.Size, readChunkBytes), 1)
 	buffers := [2][]byte{make([]byte, size), make([]byte, size)}
-	for turn := 0; ; turn++ {
-		n, err := fill(body, buffers[turn%2])
+	for sent := 0; ; sent++ {
+		n, err := fill(body, buffers[sent%2])
 		ended := errors.Is(err, io.EOF)
 		if err != nil && !ended {
 			return err
 		}
-		message := &v1.ReadBlobResponse{Chunk: buffers[turn%2][:n]}
-		if turn == 0 {
+		message := &v1.ReadBlobResponse{Chunk: buffers[sent%2][:n]}
+		if sent == 0 {
 			message.File = convert.File(file.File)
 		}
-		if n > 0 || turn == 0 {
+		if n > 0 || sent == 0 {
 			if err := stream.Send(message); err != nil {
 				return err
 			}

@@ -86,19 +86,19 @@ func (s remoteService) admitFetch(ctx context.Context, verdicts *policy.Verdicts
 	return verdicts.CheckVersion(version.Name, *cmp.Or(head.ModifiedAt, &date))
 }
 
-// sendChunks passes bytes on as they come, and takes turns with two buffers as ReadBlob does.
+// sendChunks passes bytes on as they come, and alternates between two buffers as ReadBlob does.
 func sendChunks(body io.Reader, size int64, send func([]byte) error) (sent int64, err error) {
 	if size < 0 || size > readChunkBytes {
 		size = readChunkBytes
 	}
 	buffers := [2][]byte{make([]byte, size+1), make([]byte, size+1)}
-	for turn := 0; ; {
-		n, err := body.Read(buffers[turn])
+	for current := 0; ; {
+		n, err := body.Read(buffers[current])
 		if n > 0 {
-			if err := send(buffers[turn][:n]); err != nil {
+			if err := send(buffers[current][:n]); err != nil {
 				return sent, err
 			}
-			sent, turn = sent+int64(n), 1-turn
+			sent, current = sent+int64(n), 1-current
 		}
 		if err == io.EOF {
 			return sent, nil

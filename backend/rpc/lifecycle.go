@@ -24,8 +24,8 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-// trashPlace spells the sort key of a row of the trash.
-const trashPlace = "%d %d %d %q"
+// trashKeyFormat spells the sort key of a row of the trash.
+const trashKeyFormat = "%d %d %d %q"
 
 type lifecycleService struct{ Parts }
 
@@ -58,10 +58,10 @@ func (s lifecycleService) ListTrash(ctx context.Context, request *v1.ListTrashRe
 	}
 	page, next, err := paging.List(request,
 		func(before string, limit int32) ([]query.ListTrashRow, error) {
-			var place lifecycle.TrashPlace
+			var place lifecycle.TrashCursor
 			micros := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 			if before != "" {
-				_, err := fmt.Sscanf(before, trashPlace, &micros, &place.Package, &place.Version, &place.Key)
+				_, err := fmt.Sscanf(before, trashKeyFormat, &micros, &place.Package, &place.Version, &place.Key)
 				if err != nil || micros < 0 || !utf8.ValidString(place.Key) || strings.ContainsRune(place.Key, 0) {
 					return nil, paging.ErrToken
 				}
@@ -70,7 +70,7 @@ func (s lifecycleService) ListTrash(ctx context.Context, request *v1.ListTrashRe
 			return s.Lifecycle.ListTrash(ctx, extent, request.GetIncludeMovedTags(), place, limit)
 		},
 		func(row query.ListTrashRow) string {
-			return fmt.Sprintf(trashPlace, row.DeletedAt.UnixMicro(), row.PackageID, row.VersionID, row.Key)
+			return fmt.Sprintf(trashKeyFormat, row.DeletedAt.UnixMicro(), row.PackageID, row.VersionID, row.Key)
 		},
 		func(row query.ListTrashRow) *v1.TrashItem {
 			return &v1.TrashItem{

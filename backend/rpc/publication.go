@@ -72,7 +72,7 @@ func (p Parts) parseSource(ctx context.Context, given *v1.FileSpec, file *catalo
 
 func parseVersionSpec(c *call, given *v1.VersionSpec) (*catalog.VersionSpec, error) {
 	spec := &catalog.VersionSpec{
-		Name: given.GetName(), Alias: given.GetAlias(), SortKey: given.GetSortKey(), Metadata: given.GetMetadata(),
+		Name: given.GetName(), AltName: given.GetAlias(), SortKey: given.GetSortKey(), Metadata: given.GetMetadata(),
 		Description: given.GetDescription(), Keywords: given.GetKeywords(), Deprecation: given.GetDeprecation(),
 		Publisher:  cmp.Or(given.GetPublisher(), c.principal.Name),
 		Prerelease: given.GetPrerelease(), UnindexedBytes: given.GetUnindexedBytes(),

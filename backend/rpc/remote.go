@@ -111,7 +111,7 @@ func (s remoteService) FilterNames(ctx context.Context, request *v1.FilterNamesR
 		return nil, err
 	}
 	valid := slices.DeleteFunc(slices.Clone(request.GetNames()), func(name string) bool { return names.CheckEntry("package", name) != nil })
-	showable, err := s.Repositories.Showable(ctx, repositoryOf(ctx), route.Sources[at], valid)
+	showable, err := s.Repositories.FilterNames(ctx, repositoryOf(ctx), route.Sources[at], valid)
 	return &v1.FilterNamesResponse{Source: source, Names: showable}, err
 }
 

@@ -76,7 +76,7 @@ func (s lifecycleService) ListRetentionItems(ctx context.Context, request *v1.Li
 			if err := cmp.Or(packageErr, versionErr); err != nil {
 				return nil, err
 			}
-			return s.Lifecycle.ListRetentionItems(ctx, task.Row.ID, lifecycle.ItemPlace{Package: packageID, Version: versionID, Build: build}, limit)
+			return s.Lifecycle.ListRetentionItems(ctx, task.Row.ID, lifecycle.ItemCursor{Package: packageID, Version: versionID, Build: build}, limit)
 		},
 		func(row query.RetentionItem) string {
 			return fmt.Sprintf("%d %d %s", row.PackageID, row.VersionID, row.BuildGroup)

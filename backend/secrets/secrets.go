@@ -27,11 +27,11 @@ func NewCipher(key string, purpose Purpose) (*Cipher, error) {
 	if err != nil {
 		return nil, err
 	}
-	block, err := aes.NewCipher(derived)
+	aesCipher, err := aes.NewCipher(derived)
 	if err != nil {
 		return nil, err
 	}
-	aead, err := cipher.NewGCMWithRandomNonce(block)
+	aead, err := cipher.NewGCMWithRandomNonce(aesCipher)
 	return &Cipher{aead}, err
 }
 

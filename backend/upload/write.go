@@ -155,18 +155,18 @@ func (s *session) closeWriter() {
 	}
 }
 
-func (s *session) saveWriter(occasion blobstore.Occasion) (err error) {
+func (s *session) saveWriter(reason blobstore.SaveReason) (err error) {
 	if s.writer == nil {
 		return nil
 	}
-	if s.storeState, err = s.writer.Save(occasion); err == nil && s.reservation != nil {
+	if s.storeState, err = s.writer.Save(reason); err == nil && s.reservation != nil {
 		s.reservation.Report(nil)
 	}
 	return err
 }
 
-func (s *session) checkpoint(ctx context.Context, occasion blobstore.Occasion) error {
-	if err := s.saveWriter(occasion); err != nil {
+func (s *session) checkpoint(ctx context.Context, reason blobstore.SaveReason) error {
+	if err := s.saveWriter(reason); err != nil {
 		return err
 	}
 	return s.record(ctx, query.UploadStateOpen)

@@ -1,4 +1,4 @@
-// Package drill rehearses an incident on the real gate and ledger, with a clock
+// Package drill rehearses an incident on the real gate and history, with a clock
 // of its own and no database, store or network.
 package drill
 
@@ -39,9 +39,9 @@ type Step struct {
 }
 
 type drill struct {
-	clock  *clockwork.FakeClock
-	gate   *admission.Gate
-	ledger admission.Ledger
+	clock   *clockwork.FakeClock
+	gate    *admission.Gate
+	history admission.ProfileHistory
 
 	mu          sync.Mutex
 	transitions []string
@@ -56,7 +56,7 @@ func (d *drill) BreakerMoved(transition *v1.BreakerTransition) {
 	d.transitions = append(d.transitions, admission.BreakerName(transition.GetState()))
 }
 
-func (d *drill) history() string {
+func (d *drill) breakerStates() string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return strings.Join(d.transitions, ",")
@@ -72,7 +72,7 @@ func Run(ctx context.Context) (report []Step, err error) {
 	if err != nil {
 		return nil, err
 	}
-	d.ledger.Start(d.clock.Now())
+	d.history.Start(d.clock.Now())
 	baseline, err := d.activate(profile("baseline", capacity))
 	if err != nil {
 		return nil, err
@@ -115,18 +115,18 @@ func (d *drill) activate(message *v1.AdmissionProfile) (*v1.ProfileActivation, e
 	if err != nil {
 		return nil, err
 	}
-	if _, err := d.ledger.Apply(parsed, d.request("author")); err != nil {
+	if _, err := d.history.Apply(parsed, d.request("author")); err != nil {
 		return nil, err
 	}
 	return d.approve(parsed.Version())
 }
 
 func (d *drill) approve(version string) (*v1.ProfileActivation, error) {
-	if _, err := d.ledger.Approve(version, d.request("author")); err == nil {
+	if _, err := d.history.Approve(version, d.request("author")); err == nil {
 		return nil, errors.New("an author approved its own change")
 	}
-	activation, err := d.ledger.Approve(version, d.request("approver"))
-	d.gate.SetProfile(d.ledger.Profiles[d.ledger.Active().GetNewVersion()])
+	activation, err := d.history.Approve(version, d.request("approver"))
+	d.gate.SetProfile(d.history.Profiles[d.history.Active().GetNewVersion()])
 	return activation, err
 }
 
@@ -171,8 +171,8 @@ func (d *drill) openBreaker(ctx context.Context) (string, bool) {
 	}
 	refusal := d.write(ctx, "storm", nil)
 	why := cmp.Or(refusal, &fault.Error{}).Refusal
-	return fmt.Sprintf("breaker=%s reason=%s", d.history(), admission.RefusalName(why)),
-		d.history() == "open" && why == v1.AdmissionRefusal_ADMISSION_REFUSAL_CIRCUIT_OPEN
+	return fmt.Sprintf("breaker=%s reason=%s", d.breakerStates(), admission.RefusalName(why)),
+		d.breakerStates() == "open" && why == v1.AdmissionRefusal_ADMISSION_REFUSAL_CIRCUIT_OPEN
 }
 
 func (d *drill) overload(ctx context.Context) (string, bool) {
@@ -203,11 +203,11 @@ func (d *drill) tighten(ctx context.Context) (string, bool) {
 
 func (d *drill) keepHistory(context.Context) (string, bool) {
 	state := admission.BreakerName(d.gate.Status().GetPools()[0].GetBreakerState())
-	return fmt.Sprintf("history=%s breaker=%s", d.history(), state), d.history() == "open,half-open,closed" && state == "closed"
+	return fmt.Sprintf("history=%s breaker=%s", d.breakerStates(), state), d.breakerStates() == "open,half-open,closed" && state == "closed"
 }
 
 func (d *drill) rollBack(context.Context) (string, bool) {
-	_, proposalErr := d.ledger.Rollback("baseline", d.request("author"))
+	_, proposalErr := d.history.Rollback("baseline", d.request("author"))
 	activation, err := d.approve("baseline")
 	return describe(activation), proposalErr == nil && err == nil &&
 		activation.GetKind() == v1.ActivationKind_ACTIVATION_KIND_ROLLBACK && activation.GetDigest() == d.firstDigest

@@ -17,7 +17,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-// Profiles stores the admission.Ledger, and keeps one gate on its active profile.
+// Profiles stores the admission.ProfileHistory, and keeps one gate on its active profile.
 type Profiles struct {
 	db            *db.DB
 	gate          *admission.Gate
@@ -40,7 +40,9 @@ func NewProfiles(ctx context.Context, database *db.DB, gate *admission.Gate, clo
 	for _, row := range last {
 		gate.RestoreBreaker(TransitionOf(row))
 	}
-	_, err = p.change(ctx, "", "", func(*admission.Ledger, admission.Request) (none *v1.ProfileActivation, _ error) { return none, nil })
+	_, err = p.change(ctx, "", "", func(*admission.ProfileHistory, admission.Request) (none *v1.ProfileActivation, _ error) {
+		return none, nil
+	})
 	return p, err
 }
 
@@ -63,16 +65,16 @@ func (p *Profiles) Refresh(ctx context.Context) error {
 	return err
 }
 
-// Ledger returns the whole history.
-func (p *Profiles) Ledger(ctx context.Context) (ledger *admission.Ledger, err error) {
+// History returns the whole history.
+func (p *Profiles) History(ctx context.Context) (history *admission.ProfileHistory, err error) {
 	err = p.db.Snapshot(ctx, func(q *query.Queries) error {
-		ledger, err = load(ctx, q)
+		history, err = load(ctx, q)
 		return err
 	})
-	return ledger, err
+	return history, err
 }
 
-// Apply is admission.Ledger.Apply.
+// Apply is admission.ProfileHistory.Apply.
 func (p *Profiles) Apply(ctx context.Context, by, ticket string, message *v1.AdmissionProfile) (*v1.ProfileActivation, error) {
 	profile, err := admission.ParseProfile(message)
 	if err != nil {
@@ -81,40 +83,40 @@ func (p *Profiles) Apply(ctx context.Context, by, ticket string, message *v1.Adm
 	if err := profile.CheckFits(p.capacity); err != nil {
 		return nil, err
 	}
-	return p.change(ctx, by, ticket, func(ledger *admission.Ledger, request admission.Request) (*v1.ProfileActivation, error) {
-		return ledger.Apply(profile, request)
+	return p.change(ctx, by, ticket, func(history *admission.ProfileHistory, request admission.Request) (*v1.ProfileActivation, error) {
+		return history.Apply(profile, request)
 	})
 }
 
-// Approve is admission.Ledger.Approve.
+// Approve is admission.ProfileHistory.Approve.
 func (p *Profiles) Approve(ctx context.Context, by, version string) (*v1.ProfileActivation, error) {
-	return p.change(ctx, by, "", func(ledger *admission.Ledger, request admission.Request) (*v1.ProfileActivation, error) {
-		return ledger.Approve(version, request)
+	return p.change(ctx, by, "", func(history *admission.ProfileHistory, request admission.Request) (*v1.ProfileActivation, error) {
+		return history.Approve(version, request)
 	})
 }
 
-// Rollback is admission.Ledger.Rollback.
+// Rollback is admission.ProfileHistory.Rollback.
 func (p *Profiles) Rollback(ctx context.Context, by, ticket, version string) (*v1.ProfileActivation, error) {
-	return p.change(ctx, by, ticket, func(ledger *admission.Ledger, request admission.Request) (*v1.ProfileActivation, error) {
-		return ledger.Rollback(version, request)
+	return p.change(ctx, by, ticket, func(history *admission.ProfileHistory, request admission.Request) (*v1.ProfileActivation, error) {
+		return history.Rollback(version, request)
 	})
 }
 
-func (p *Profiles) change(ctx context.Context, by, ticket string, edit func(*admission.Ledger, admission.Request) (*v1.ProfileActivation, error)) (result *v1.ProfileActivation, err error) {
+func (p *Profiles) change(ctx context.Context, by, ticket string, edit func(*admission.ProfileHistory, admission.Request) (*v1.ProfileActivation, error)) (result *v1.ProfileActivation, err error) {
 	err = p.db.Transact(ctx, func(tx *db.Tx) error {
 		if err := tx.Own(ctx, db.LockProfiles, uuid.Nil); err != nil {
 			return err
 		}
-		ledger, err := load(ctx, tx.Queries)
+		history, err := load(ctx, tx.Queries)
 		if err != nil {
 			return err
 		}
-		stored, now := len(ledger.Entries), p.clock.Now()
-		ledger.Start(now)
-		result, err = edit(ledger, admission.Request{By: by, Ticket: ticket, At: now, NeedsApproval: p.needsApproval})
-		for _, entry := range ledger.Entries[stored:] {
+		stored, now := len(history.Entries), p.clock.Now()
+		history.Start(now)
+		result, err = edit(history, admission.Request{By: by, Ticket: ticket, At: now, NeedsApproval: p.needsApproval})
+		for _, entry := range history.Entries[stored:] {
 			if err == nil {
-				err = save(ctx, tx, entry, ledger.Profiles[entry.GetNewVersion()])
+				err = save(ctx, tx, entry, history.Profiles[entry.GetNewVersion()])
 			}
 		}
 		return err
@@ -125,20 +127,20 @@ func (p *Profiles) change(ctx context.Context, by, ticket string, edit func(*adm
 	return result, p.Refresh(ctx)
 }
 
-func load(ctx context.Context, q *query.Queries) (*admission.Ledger, error) {
-	ledger := &admission.Ledger{Profiles: map[string]*admission.Profile{}}
+func load(ctx context.Context, q *query.Queries) (*admission.ProfileHistory, error) {
+	history := &admission.ProfileHistory{Profiles: map[string]*admission.Profile{}}
 	profiles, err := q.AllProfiles(ctx)
 	for i := 0; err == nil && i < len(profiles); i++ {
-		ledger.Profiles[profiles[i].Version], err = decode(profiles[i].Profile)
+		history.Profiles[profiles[i].Version], err = decode(profiles[i].Profile)
 	}
 	if err != nil {
 		return nil, err
 	}
 	rows, err := q.AllActivations(ctx)
 	for _, row := range rows {
-		ledger.Entries = append(ledger.Entries, ActivationOf(row))
+		history.Entries = append(history.Entries, ActivationOf(row))
 	}
-	return ledger, err
+	return history, err
 }
 
 func decode(stored []byte) (*admission.Profile, error) {

@@ -91,7 +91,7 @@ func (w *writer) Write(p []byte) (int, error) {
 
 func (*writer) SaveEvery() int64 { return 32 << 20 }
 
-func (w *writer) Save(blobstore.Occasion) ([]byte, error) {
+func (w *writer) Save(blobstore.SaveReason) ([]byte, error) {
 	if err := w.file.Sync(); err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func (r *reader) connect() error {
 		watched, dog := watch(r.ctx, r.stall)
 		body, err := r.bucket.Get(watched, r.name, r.offset, r.left)
 		if err == nil {
-			dog.rest()
+			dog.pause()
 			r.body, r.dog = body, dog
 			return nil
 		}
@@ -60,9 +60,9 @@ func (r *reader) Read(p []byte) (int, error) {
 			}
 		}
 		// Only the time in here counts as a stall: the caller may be slow.
-		r.dog.feed()
+		r.dog.reset()
 		n, err := r.body.Read(p[:min(int64(len(p)), r.left)])
-		r.dog.rest()
+		r.dog.pause()
 		if r.offset, r.left = r.offset+int64(n), r.left-int64(n); err != nil {
 			_ = r.Close()
 		}

@@ -19,7 +19,7 @@ const (
 
 var errStalled = errors.New("no progress within storage_stall_timeout")
 
-// watchdog cancels a context unless it is fed. A deadline would cut a slow
+// watchdog cancels a context unless it is reset in time. A deadline would cut a slow
 // transfer that is going well.
 type watchdog struct {
 	timer   *time.Timer
@@ -32,12 +32,12 @@ func watch(ctx context.Context, timeout time.Duration) (context.Context, *watchd
 	return ctx, &watchdog{time.AfterFunc(timeout, func() { cancel(errStalled) }), timeout, cancel}
 }
 
-func (d *watchdog) feed() { d.timer.Reset(d.timeout) }
+func (d *watchdog) reset() { d.timer.Reset(d.timeout) }
 
-func (d *watchdog) rest() { d.timer.Stop() }
+func (d *watchdog) pause() { d.timer.Stop() }
 
 func (d *watchdog) end() {
-	d.rest()
+	d.pause()
 	d.cancel(nil)
 }
 
@@ -47,7 +47,7 @@ type watchedBody struct {
 }
 
 func (b watchedBody) Read(p []byte) (int, error) {
-	b.dog.feed()
+	b.dog.reset()
 	return b.section.Read(p)
 }
 

@@ -26,9 +26,9 @@ const (
 	plannedParts = 8_000
 	// Senders bounds the bodies on their way to the service.
 	Senders = 32
-	// joinPatience stretches the stall timeout: joining can take minutes.
-	joinPatience   = 20
-	maxMarkerBytes = 4 << 10
+	// joinTimeoutFactor stretches the stall timeout: joining can take minutes.
+	joinTimeoutFactor = 20
+	maxMarkerBytes    = 4 << 10
 )
 
 // Config shapes a Store.
@@ -67,7 +67,7 @@ func New(bucket Bucket, config Config) (*Store, error) {
 	if config.SpoolSize < partSize {
 		return nil, fmt.Errorf("spool_size must hold at least one part of %s", humanize.IBytes(uint64(partSize)))
 	}
-	s := &Store{bucket: bucket, partSize: partSize, pageSize: blobstore.PageSize, stall: config.StallTimeout, joinStall: config.StallTimeout * joinPatience, senders: semaphore.NewWeighted(Senders)}
+	s := &Store{bucket: bucket, partSize: partSize, pageSize: blobstore.PageSize, stall: config.StallTimeout, joinStall: config.StallTimeout * joinTimeoutFactor, senders: semaphore.NewWeighted(Senders)}
 	if config.Prefix != "" {
 		s.prefix = config.Prefix + "/"
 	}

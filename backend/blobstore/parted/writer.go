@@ -95,8 +95,8 @@ func (w *writer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (w *writer) Save(occasion blobstore.Occasion) (_ []byte, err error) {
-	finishing := occasion == blobstore.Finish
+func (w *writer) Save(reason blobstore.SaveReason) (_ []byte, err error) {
+	finishing := reason == blobstore.Finish
 	switch pending := w.pending(); {
 	case pending == w.state.PartSize, finishing && pending > 0 && w.state.PartsID != "":
 		err = w.sendPart()
@@ -111,7 +111,7 @@ func (w *writer) Save(occasion blobstore.Occasion) (_ []byte, err error) {
 		return nil, err
 	}
 	// After a checkpoint this writer keeps the next number. Otherwise it hands it on.
-	if w.state.NextGeneration = w.generation; occasion != blobstore.Checkpoint {
+	if w.state.NextGeneration = w.generation; reason != blobstore.Checkpoint {
 		w.state.NextGeneration++
 	}
 	return json.Marshal(w.state)

@@ -19,8 +19,8 @@ var (
 	// A HEAD has no body, so its 404 is only "NotFound". NoSuchBucket is not here:
 	// it means a wrong setting, not a lost object.
 	missingCodes = []string{"NoSuchKey", "NoSuchUpload", "NotFound", "InvalidRange"}
-	// The first can come inside a 200, and the others pass with a new signature or turn.
-	passingCodes = []string{"InternalError", "ExpiredToken", "OperationAborted", "IncompleteBody", "BadDigest"}
+	// The first can come inside a 200, and the others may succeed when signed and sent again.
+	transientCodes = []string{"InternalError", "ExpiredToken", "OperationAborted", "IncompleteBody", "BadDigest"}
 )
 
 func classify(err error) error {
@@ -42,7 +42,7 @@ func classify(err error) error {
 	case status == http.StatusInsufficientStorage:
 		return fmt.Errorf("%w: %w", syscall.ENOSPC, err)
 	case status == http.StatusTooManyRequests, status >= http.StatusInternalServerError && status != http.StatusNotImplemented,
-		unreadable && status < http.StatusMultipleChoices, slices.Contains(passingCodes, code),
+		unreadable && status < http.StatusMultipleChoices, slices.Contains(transientCodes, code),
 		retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool():
 		return &blobstore.UnavailableError{Cause: err, RetryAfter: parted.RetryAfter(response.Header)}
 	}

@@ -78,8 +78,8 @@ func (w *writer) write(content []byte) error {
 	return nil
 }
 
-func (w *writer) save(occasion blobstore.Occasion) error {
-	state, err := w.Save(occasion)
+func (w *writer) save(reason blobstore.SaveReason) error {
+	state, err := w.Save(reason)
 	if err == nil && w.generation != w.row.Generation {
 		err = blobstore.ErrSuperseded
 	}
@@ -91,11 +91,11 @@ func (w *writer) save(occasion blobstore.Occasion) error {
 
 func (u *upload) send(content []byte, last bool) {
 	u.t.Helper()
-	w, occasion := u.claim(), blobstore.Pause
+	w, reason := u.claim(), blobstore.Pause
 	if last {
-		occasion = blobstore.Finish
+		reason = blobstore.Finish
 	}
-	testenv.Check(u.t, errors.Join(w.write(content), w.save(occasion), w.Close()))
+	testenv.Check(u.t, errors.Join(w.write(content), w.save(reason), w.Close()))
 }
 
 func (u *upload) read(object string, offset, length int) ([]byte, error) {

@@ -50,9 +50,9 @@ func (w *writer) Write(p []byte) (int, error) { return w.count(w.Writer.Write(p)
 
 // Save has a span of its own: it waits only for the store, and the transfer also
 // for the client.
-func (w *writer) Save(occasion blobstore.Occasion) ([]byte, error) {
+func (w *writer) Save(reason blobstore.SaveReason) ([]byte, error) {
 	_, span := w.store.start(trace.ContextWithSpan(context.Background(), w.span), "store.save")
-	state, err := w.Writer.Save(occasion)
+	state, err := w.Writer.Save(reason)
 	end(span, err)
 	return state, err
 }

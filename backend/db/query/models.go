@@ -324,7 +324,7 @@ type Version struct {
 	PackageID       int64
 	ID              int64
 	Name            string
-	Alias           string
+	AltName         string
 	SortKey         []byte
 	Metadata        []byte
 	Description     string

@@ -84,7 +84,7 @@ type ListPackagesParams struct {
 type ListPackagesRow struct {
 	Package     string
 	Name        string
-	Alias       string
+	AltName     string
 	Description string
 	Keywords    []string
 	Deprecation string
@@ -115,7 +115,7 @@ func (q *Queries) ListPackages(ctx context.Context, arg ListPackagesParams) ([]L
 		if err := rows.Scan(
 			&i.Package,
 			&i.Name,
-			&i.Alias,
+			&i.AltName,
 			&i.Description,
 			&i.Keywords,
 			&i.Deprecation,

@@ -24,7 +24,7 @@ type AddBlockedDigestParams struct {
 	Package      string
 	Version      string
 	Tag          string
-	Alias        string
+	AltName      string
 	Children     []string
 	BlockID      int64
 }
@@ -35,7 +35,7 @@ func (q *Queries) AddBlockedDigest(ctx context.Context, arg AddBlockedDigestPara
 		arg.Package,
 		arg.Version,
 		arg.Tag,
-		arg.Alias,
+		arg.AltName,
 		arg.Children,
 		arg.BlockID,
 	)
@@ -57,7 +57,7 @@ type BlockedDigestsOfPackageRow struct {
 	Version  string
 	BlockID  int64
 	Tag      string
-	Alias    string
+	AltName  string
 	Children []string
 }
 
@@ -74,7 +74,7 @@ func (q *Queries) BlockedDigestsOfPackage(ctx context.Context, arg BlockedDigest
 			&i.Version,
 			&i.BlockID,
 			&i.Tag,
-			&i.Alias,
+			&i.AltName,
 			&i.Children,
 		); err != nil {
 			return nil, err
@@ -449,7 +449,7 @@ type VersionsToJudgeRow struct {
 	PackageID   int64
 	PackageLive bool
 	Name        string
-	Alias       string
+	AltName     string
 	Prerelease  bool
 	PublishedAt time.Time
 	Live        bool
@@ -478,7 +478,7 @@ func (q *Queries) VersionsToJudge(ctx context.Context, arg VersionsToJudgeParams
 			&i.PackageID,
 			&i.PackageLive,
 			&i.Name,
-			&i.Alias,
+			&i.AltName,
 			&i.Prerelease,
 			&i.PublishedAt,
 			&i.Live,

@@ -409,7 +409,7 @@ type RetentionVersionsParams struct {
 type RetentionVersionsRow struct {
 	ID         int64
 	Name       string
-	Alias      string
+	AltName    string
 	Pinned     bool
 	PushedAt   time.Time
 	LastUsedAt *time.Time
@@ -427,7 +427,7 @@ func (q *Queries) RetentionVersions(ctx context.Context, arg RetentionVersionsPa
 		if err := rows.Scan(
 			&i.ID,
 			&i.Name,
-			&i.Alias,
+			&i.AltName,
 			&i.Pinned,
 			&i.PushedAt,
 			&i.LastUsedAt,

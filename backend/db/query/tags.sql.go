@@ -117,7 +117,7 @@ type FindEarlierTagRow struct {
 	ID        int64
 	Name      string
 	DeletedAt *time.Time
-	ByAlias   bool
+	ByAltName bool
 }
 
 // FindEarlierTag returns the last place of a tag that is not its present one. That may be
@@ -134,7 +134,7 @@ func (q *Queries) FindEarlierTag(ctx context.Context, arg FindEarlierTagParams) 
 		&i.ID,
 		&i.Name,
 		&i.DeletedAt,
-		&i.ByAlias,
+		&i.ByAltName,
 	)
 	return i, err
 }
@@ -311,7 +311,7 @@ type SetTagsParams struct {
 	PackageID   int64
 	Names       []string
 	VersionID   int64
-	ByAlias     bool
+	ByAltName   bool
 	Now         time.Time
 }
 
@@ -321,7 +321,7 @@ func (q *Queries) SetTags(ctx context.Context, arg SetTagsParams) error {
 		arg.PackageID,
 		arg.Names,
 		arg.VersionID,
-		arg.ByAlias,
+		arg.ByAltName,
 		arg.Now,
 	)
 	return err

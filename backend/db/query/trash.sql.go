@@ -453,7 +453,7 @@ type VersionsByNameParams struct {
 type VersionsByNameRow struct {
 	ID        int64
 	Name      string
-	Alias     string
+	AltName   string
 	DeletedAt *time.Time
 }
 
@@ -469,7 +469,7 @@ func (q *Queries) VersionsByName(ctx context.Context, arg VersionsByNameParams) 
 		if err := rows.Scan(
 			&i.ID,
 			&i.Name,
-			&i.Alias,
+			&i.AltName,
 			&i.DeletedAt,
 		); err != nil {
 			return nil, err

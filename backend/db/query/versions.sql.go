@@ -56,7 +56,7 @@ type CreateVersionParams struct {
 	NamespaceID uuid.UUID
 	PackageID   int64
 	Name        string
-	Alias       string
+	AltName     string
 	SortKey     []byte
 	Metadata    []byte
 	Description string
@@ -76,7 +76,7 @@ func (q *Queries) CreateVersion(ctx context.Context, arg CreateVersionParams) (i
 		arg.NamespaceID,
 		arg.PackageID,
 		arg.Name,
-		arg.Alias,
+		arg.AltName,
 		arg.SortKey,
 		arg.Metadata,
 		arg.Description,
@@ -190,9 +190,9 @@ type FindLiveVersionsParams struct {
 }
 
 type FindLiveVersionsRow struct {
-	ID    int64
-	Name  string
-	Alias string
+	ID      int64
+	Name    string
+	AltName string
 }
 
 func (q *Queries) FindLiveVersions(ctx context.Context, arg FindLiveVersionsParams) ([]FindLiveVersionsRow, error) {
@@ -204,7 +204,7 @@ func (q *Queries) FindLiveVersions(ctx context.Context, arg FindLiveVersionsPara
 	var items []FindLiveVersionsRow
 	for rows.Next() {
 		var i FindLiveVersionsRow
-		if err := rows.Scan(&i.ID, &i.Name, &i.Alias); err != nil {
+		if err := rows.Scan(&i.ID, &i.Name, &i.AltName); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -228,14 +228,14 @@ type GetVersionStateParams struct {
 
 type GetVersionStateRow struct {
 	ID        int64
-	Alias     string
+	AltName   string
 	DeletedAt *time.Time
 }
 
 func (q *Queries) GetVersionState(ctx context.Context, arg GetVersionStateParams) (GetVersionStateRow, error) {
 	row := q.db.QueryRow(ctx, getVersionState, arg.NamespaceID, arg.PackageID, arg.Name)
 	var i GetVersionStateRow
-	err := row.Scan(&i.ID, &i.Alias, &i.DeletedAt)
+	err := row.Scan(&i.ID, &i.AltName, &i.DeletedAt)
 	return i, err
 }
 
@@ -272,7 +272,7 @@ func (q *Queries) GetVersions(ctx context.Context, arg GetVersionsParams) ([]Get
 			&i.Version.PackageID,
 			&i.Version.ID,
 			&i.Version.Name,
-			&i.Version.Alias,
+			&i.Version.AltName,
 			&i.Version.SortKey,
 			&i.Version.Metadata,
 			&i.Version.Description,
@@ -441,7 +441,7 @@ WHERE namespace_id = $5 AND package_id = $6 AND id = $7
 `
 
 type ReviseVersionParams struct {
-	Alias       string
+	AltName     string
 	Revision    int64
 	Now         time.Time
 	DropsFiles  bool
@@ -452,7 +452,7 @@ type ReviseVersionParams struct {
 
 func (q *Queries) ReviseVersion(ctx context.Context, arg ReviseVersionParams) error {
 	_, err := q.db.Exec(ctx, reviseVersion,
-		arg.Alias,
+		arg.AltName,
 		arg.Revision,
 		arg.Now,
 		arg.DropsFiles,

@@ -11,16 +11,16 @@ import (
 
 // Version is what a policy knows of a live version.
 type Version struct {
-	ID          int64
-	Name, Alias string
-	Tags        []string
+	ID            int64
+	Name, AltName string
+	Tags          []string
 	// Pinned stays, and takes no place among the newest.
 	Pinned bool
 	// Protected is for a required tag or an immutable one.
 	Protected bool
 	// PushedAt is its last push or tagging. UsedAt is zero if it was never read.
 	PushedAt, UsedAt time.Time
-	// Contains and AttachedTo hold names or aliases.
+	// Contains and AttachedTo hold names or alternative names.
 	Contains, AttachedTo []string
 	Builds               []Build
 }
@@ -93,8 +93,8 @@ type links struct {
 func linksOf(versions []*Version) links {
 	named := make(map[string]*Version, len(versions))
 	for _, version := range versions {
-		if _, taken := named[version.Alias]; !taken && version.Alias != "" {
-			named[version.Alias] = version
+		if _, taken := named[version.AltName]; !taken && version.AltName != "" {
+			named[version.AltName] = version
 		}
 		named[version.Name] = version
 	}

@@ -44,7 +44,7 @@ func TestWhatEachRuleLetsGo(t *testing.T) {
 			{Name: "#1", PushedAt: hoursAgo(9)}, {Name: "#2", PushedAt: hoursAgo(6)}, {Name: "#3", PushedAt: hoursAgo(3)},
 		}},
 		{Name: "b", PushedAt: hoursAgo(4), Tags: []string{"v2"}, Contains: []string{"alias"}},
-		{Name: "child", Alias: "alias", PushedAt: hoursAgo(5)},
+		{Name: "child", AltName: "alias", PushedAt: hoursAgo(5)},
 		{Name: "a", PushedAt: hoursAgo(6), UsedAt: hoursAgo(1), Tags: []string{"v1"}},
 	}
 	for name, c := range map[string]struct {

@@ -12,7 +12,7 @@ import (
 // PackageSummary converts a row of a list of packages.
 func PackageSummary(row query.ListPackagesRow) *v1.PackageSummary {
 	return &v1.PackageSummary{Name: row.Package, Newest: Version(catalog.Version{Version: query.Version{
-		Name: row.Name, Alias: row.Alias, Description: row.Description, Keywords: row.Keywords,
+		Name: row.Name, AltName: row.AltName, Description: row.Description, Keywords: row.Keywords,
 		Deprecation: row.Deprecation, Publisher: row.Publisher, PublishedAt: row.PublishedAt,
 	}})}
 }
@@ -20,7 +20,7 @@ func PackageSummary(row query.ListPackagesRow) *v1.PackageSummary {
 // Version converts a version, with the files and tags that were loaded.
 func Version(version catalog.Version) *v1.Version {
 	return &v1.Version{
-		Name: version.Name, Alias: version.Alias, Metadata: version.Metadata,
+		Name: version.Name, Alias: version.AltName, Metadata: version.Metadata,
 		Description: version.Description, Keywords: version.Keywords, Deprecation: version.Deprecation,
 		Publisher: version.Publisher, PublishTime: timestamppb.New(version.PublishedAt),
 		Pinned: version.Pinned, Files: All(version.Files, File), LastUsedAt: OptionalTime(version.LastUsedAt), DownloadsCount: version.Downloads,

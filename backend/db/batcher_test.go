@@ -12,16 +12,16 @@ import (
 	. "github.com/stowage-registry/stowage/internal/testenv"
 )
 
-// heldLookups is a gatherer with one lane, whose statements end when the test says so.
+// heldLookups is a gatherer with one worker, whose statements end when the test says so.
 type heldLookups struct {
-	gatherer   *db.Gatherer[int, string]
+	gatherer   *db.Batcher[int, string]
 	statements [][]int
 	outcomes   chan error
 }
 
 func holdLookups() *heldLookups {
 	h := &heldLookups{outcomes: make(chan error)}
-	h.gatherer = db.NewGatherer(1, func(ctx context.Context, keys []int) (values []string, err error) {
+	h.gatherer = db.NewBatcher(1, func(ctx context.Context, keys []int) (values []string, err error) {
 		h.statements = append(h.statements, keys)
 		for _, key := range keys {
 			values = append(values, fmt.Sprint("value ", key))
@@ -83,7 +83,7 @@ func TestASlowStatementHandsItsLaneOn(t *testing.T) {
 		synctest.Wait()
 		h.ask(t.Context(), 3)
 		h.ask(t.Context(), 4)
-		Equal(t, "statements, with one lane again", h.statements, [][]int{{1}, {2}, {3}})
+		Equal(t, "statements, with one worker again", h.statements, [][]int{{1}, {2}, {3}})
 		h.outcomes <- nil
 		h.outcomes <- nil
 	})

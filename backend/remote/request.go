@@ -23,8 +23,8 @@ const (
 	placeholderYear = 1980
 )
 
-// ask returns the first answer that is 200, or a 304 to its own condition.
-func (w *fill) ask(ctx context.Context, x *exchange) (_ *http.Response, err error) {
+// requestUpstream returns the first answer that is 200, or a 304 to its own condition.
+func (w *fill) requestUpstream(ctx context.Context, x *exchange) (_ *http.Response, err error) {
 	for _, address := range w.URLs {
 		out, conditional := w.outgoing(address)
 		var response *http.Response
