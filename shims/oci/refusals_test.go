@@ -38,7 +38,7 @@ func TestBadInput(t *testing.T) {
 			i.refused(i.get("unknown/route"), http.StatusNotFound, "UNSUPPORTED")
 			reply := i.do(http.MethodPost, "manifests/latest", nil)
 			i.refused(reply, http.StatusMethodNotAllowed, "UNSUPPORTED")
-			i.header(reply, "Allow", "DELETE, GET, PUT")
+			i.header(reply, "Allow", "GET, HEAD, PUT, DELETE")
 		},
 		"digests": func(_ *testing.T, i image) {
 			hex := digest.FromString("x").Encoded()
