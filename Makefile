@@ -67,7 +67,7 @@ examples/typescript/node_modules: examples/typescript/package-lock.json
 
 lint-typescript: examples/typescript/node_modules
 	cd examples/typescript && npm run generate && npm run lint
-	cd console/assets && export PATH="$(CURDIR)/examples/typescript/node_modules/.bin:$$PATH" && \
+	cd console/ui/assets && export PATH="$(CURDIR)/examples/typescript/node_modules/.bin:$$PATH" && \
 	tsc --noEmit --allowJs --checkJs --strict --target es2023 --lib es2023,dom console.js && \
 	biome check --error-on-warnings --indent-style space --line-width 110 console.js styles
 
@@ -87,7 +87,7 @@ generate: api-reference pages
 
 pages:
 	$(call need,$(TEMPL))
-	rm -f console/*_templ.go
+	rm -f console/*/*_templ.go
 	"$(TOOLS)/templ" fmt -log-level warn console
 	"$(TOOLS)/templ" generate -log-level warn -include-version=false -path console
 

@@ -86,7 +86,7 @@ func jsonKey(field *ast.Field) string {
 func TestCommandsFlagsAndJSONKeysAreOnlyAdded(t *testing.T) {
 	t.Parallel()
 	const path = "testdata/surface.txt"
-	current := slices.Concat(commandsBelow(t), jsonKeys(t, ".", "../doctor", "../../console/report", "../../shims/setup"))
+	current := slices.Concat(commandsBelow(t), jsonKeys(t, "*", "../doctor", "../../console/report", "../../shims/setup"))
 	recorded := strings.FieldsFunc(string(Must(os.ReadFile(path))(t)), func(c rune) bool { return c == '\n' })
 	if *record {
 		recorded = slices.Compact(slices.Sorted(slices.Values(slices.Concat(recorded, current))))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stowage-registry/stowage/app/config"
 	"github.com/stowage-registry/stowage/console"
+	"github.com/stowage-registry/stowage/console/ui"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 	"github.com/stowage-registry/stowage/internal/telemetry"
 	"github.com/stowage-registry/stowage/shims"
@@ -50,8 +51,8 @@ func (s *Server) routes() http.Handler {
 		for _, format := range shims.Formats {
 			protocols = append(protocols, prefixRoute{format.Prefix, format.New(shared)})
 		}
-		protocols = append(protocols, prefixRoute{console.Prefix, console.New(shared, s.Clock)})
-		mux.Handle("GET /{$}", s.observed("/", http.RedirectHandler(console.Root(s.config.ExternalURL), http.StatusFound)))
+		protocols = append(protocols, prefixRoute{ui.Prefix, console.New(shared, s.Clock)})
+		mux.Handle("GET /{$}", s.observed("/", http.RedirectHandler(ui.Root(s.config.ExternalURL), http.StatusFound)))
 		for i, route := range protocols {
 			protocols[i].handler = guardBody(withReasonPhrase(s.observed(route.prefix, route.handler)), s.config.BodyIdleTimeout, true)
 		}

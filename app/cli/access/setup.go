@@ -1,0 +1,113 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stowage-registry/stowage/app/cli/cmdutil"
+	"github.com/stowage-registry/stowage/backend"
+	"github.com/stowage-registry/stowage/client"
+	"github.com/stowage-registry/stowage/console/ui"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/shims"
+	"github.com/stowage-registry/stowage/shims/setup"
+)
+
+func (a *app) setup() *cobra.Command {
+	var scope string
+	token := &v1.CreateClientTokenRequest{}
+	names := shims.ToolNames()
+	command := a.Command("setup "+strings.Join(names, "|")+" [NS/REPO...]", "Print a client's configuration, with a new token for just that repository",
+		func(ctx context.Context, api *client.Client, args []string) error {
+			tool, format, known := shims.FindTool(args[0])
+			if !known {
+				return fmt.Errorf("setup knows %s, not %q", strings.Join(names, ", "), args[0])
+			}
+			if scope != "" && args[0] != "npm" {
+				return errors.New("--scope is only for setup npm")
+			}
+			repositories := args[1:]
+			if len(repositories) == 0 {
+				repositories = []string{backend.DefaultNamespace + "/" + format.Name()}
+			}
+			if token.OtherRepositories = repositories[1:]; len(repositories) > 1 && !tool.PerHost {
+				return fmt.Errorf("setup %s takes one repository: put several in a virtual one", tool.Name)
+			}
+			target, err := a.setupTarget(ctx, api, tool, format, repositories[0])
+			if err != nil {
+				return err
+			}
+			if a.Target().Token != "" {
+				token.Repository, token.ReadOnly = target.Repository, token.GetReadOnly() || tool.OnlyReads
+				token.Description = "stowage setup " + tool.Name + " " + target.Repository
+				created, err := api.Auth.CreateClientToken(ctx, token)
+				if err != nil {
+					return err
+				}
+				target.User, target.Token = created.GetToken().GetPrincipal(), created.GetSecret()
+				_, _ = fmt.Fprintf(a.Stderr, "Made the token %s, which has %s.\n", created.GetToken().GetId(),
+					cmp.Or(showGrants(viewToken(created.GetToken()).Grants), "no role"))
+			}
+			if scope != "" {
+				target.Scope = "@" + strings.TrimPrefix(scope, "@") + ":"
+			}
+			return a.printSetup(tool, target)
+		})
+	command.Flags().StringVar(&scope, "scope", "", "for npm, send only this `@scope` here and leave other packages to the usual registry")
+	command.Flags().BoolVar(&token.ReadOnly, "read-only", false, "make a token that cannot publish")
+	ttlFlag(command, &token.Ttl)
+	return command
+}
+
+func (a *app) printSetup(tool setup.Tool, target setup.Target) error {
+	text, err := tool.Text(target)
+	if err != nil {
+		return err
+	}
+	if a.AsJSON {
+		return cmdutil.PrintJSON(a.App, struct {
+			setup.Target
+			Text string `json:"text"`
+		}{target, text})
+	}
+	_, err = fmt.Fprint(a.Stdout, text)
+	return err
+}
+
+func (a *app) setupTarget(ctx context.Context, api *client.Client, tool setup.Tool, format shims.Format, repository string) (setup.Target, error) {
+	to := a.Target()
+	if tool.NeedsToken && to.Token == "" {
+		return setup.Target{}, errors.New("a pull secret needs a token: set STOWAGE_TOKEN")
+	}
+	found, err := api.Repositories.GetRepository(ctx, &v1.GetRepositoryRequest{Repository: repository})
+	if err != nil {
+		return setup.Target{}, err
+	}
+	if actual := found.GetRepository().GetFormat(); actual != format.Format {
+		return setup.Target{}, fmt.Errorf("%s is a repository for %s, and %s needs one for %s", repository, cmdutil.Word(actual), tool.Name, format.Name())
+	}
+	return setup.NewTarget(to.URL, format.Prefix, found.GetRepository())
+}
+
+func (a *app) console() *cobra.Command {
+	return a.Command("console", "Print the address of the web console, and your token to sign in with", func(ctx context.Context, api *client.Client, _ []string) error {
+		caller, err := api.Auth.WhoAmI(ctx, &v1.WhoAmIRequest{})
+		if err != nil {
+			return err
+		}
+		to := a.Target()
+		if a.AsJSON {
+			return cmdutil.PrintJSON(a.App, struct {
+				URL   string `json:"url"`
+				User  string `json:"user"`
+				Token string `json:"token"`
+			}{to.URL + ui.Prefix, caller.GetPrincipal().GetName(), to.Token})
+		}
+		return a.Done("Open %s and sign in with the token of %s:\n%s", to.URL+ui.Prefix, caller.GetPrincipal().GetName(), to.Token)
+	})
+}

@@ -1,0 +1,11 @@
+// Package admission has the pages for admission.
+package admission
+
+import (
+	"github.com/stowage-registry/stowage/console/ui"
+)
+
+// Routes are those pages.
+var Routes = ui.Routes{
+	"GET /admission": ui.As(ui.Admin, showAdmission),
+}

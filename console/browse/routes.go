@@ -1,0 +1,27 @@
+// Package browse has the pages for namespaces, packages, versions, search and set-up, and for deleting what they show.
+package browse
+
+import (
+	"github.com/stowage-registry/stowage/console/ui"
+)
+
+// Routes are those pages.
+var Routes = ui.Routes{
+	"GET /{$}":                                      home,
+	"GET /search":                                   search,
+	"GET /new-namespace":                            ui.As(ui.Admin, namespaceForm),
+	"POST /new-namespace":                           ui.As(ui.Admin, createNamespace),
+	"GET " + ui.NamespacePath:                       ui.InNamespace(showNamespace),
+	"GET " + ui.RepositoryPath:                      ui.InRepository(listPackages),
+	"GET " + ui.RepositoryPath + "/setup":           ui.InRepository(showSetup),
+	"GET " + ui.RepositoryPath + "/package":         ui.InRepository(showVersion),
+	"GET " + ui.RepositoryPath + "/versions":        ui.InRepository(listVersions),
+	"GET " + ui.RepositoryPath + "/tags":            ui.InRepository(listTags),
+	"GET " + ui.RepositoryPath + "/file":            ui.InRepository(download),
+	"GET " + ui.RepositoryPath + "/delete-version":  ui.InRepository(ui.As(ui.Admin, askDeleteVersion)),
+	"POST " + ui.RepositoryPath + "/delete-version": ui.InRepository(ui.As(ui.Admin, deleteVersion)),
+	"GET " + ui.RepositoryPath + "/delete-package":  ui.InRepository(ui.As(ui.Admin, askDeletePackage)),
+	"POST " + ui.RepositoryPath + "/delete-package": ui.InRepository(ui.As(ui.Admin, deletePackage)),
+	"GET " + ui.RepositoryPath + "/delete":          ui.InRepository(ui.As(ui.Admin, askDeleteRepository)),
+	"POST " + ui.RepositoryPath + "/delete":         ui.InRepository(ui.As(ui.Admin, deleteRepository)),
+}

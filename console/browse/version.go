@@ -1,0 +1,135 @@
+package browse
+
+import (
+	"cmp"
+	"context"
+	"mime"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/stowage-registry/stowage/console/readme"
+	"github.com/stowage-registry/stowage/console/ui"
+	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
+	"github.com/stowage-registry/stowage/shims/transfer"
+	"github.com/stowage-registry/stowage/shims/view"
+	"github.com/stowage-registry/stowage/shims/web"
+)
+
+type versionView struct {
+	pkg string
+	*v1.Version
+	view.Page
+	readme readme.Document
+	files  filePage
+}
+
+// filePage is a part of a version's files, of which a Maven snapshot can have thousands.
+type filePage struct {
+	files []*v1.File
+	next  string
+}
+
+func showVersion(ctx context.Context, v *ui.Visit) error {
+	target, err := setupTarget(v, v.Repository)
+	if err != nil {
+		return err
+	}
+	subject := view.Subject{
+		Package: v.Field("name"), Target: target, Public: v.Repository.GetPublic(),
+		Backend: v.Backend, Memory: v.Budget.Share(), MaxDocument: v.Limits.Manifest,
+	}
+	defer subject.Memory.Release()
+	if v.Field("version") == "" {
+		subject.FoundByTag = v.Field("tag")
+	}
+	if subject.Version, err = chooseVersion(ctx, v, subject.Package); err != nil {
+		return err
+	}
+	shown := versionView{pkg: subject.Package, Version: subject.Version, files: pageOfFiles(subject.GetFiles(), v.Field(ui.PageField))}
+	if shown.Page, err = v.Format().Console.Describe(ctx, subject); err != nil {
+		return err
+	}
+	if shown.readme, err = readmeOf(ctx, subject, shown.Readme); err != nil {
+		return err
+	}
+	return v.Show(v.PackageFrame("Overview"), versionPage(v, shown))
+}
+
+// chooseVersion returns the version that the address names, or else the one that a client would get.
+func chooseVersion(ctx context.Context, v *ui.Visit, pkg string) (*v1.Version, error) {
+	if name := v.Field("version"); name != "" {
+		return getVersion(ctx, v, pkg, name)
+	}
+	tag := cmp.Or(v.Field("tag"), v.Repository.GetPolicy().GetRequiredTag(), "latest")
+	tagged, err := v.Backend.Catalog.GetVersion(ctx, &v1.GetVersionRequest{
+		Repository: v.Scope, Package: pkg, Selector: &v1.GetVersionRequest_Tag{Tag: tag}, WithTags: true,
+	})
+	if !web.IsNotFound(err) || v.Field("tag") != "" {
+		return tagged.GetVersion(), err
+	}
+	listed, err := v.Backend.Catalog.ListVersions(ctx, &v1.ListVersionsRequest{
+		Repository: v.Scope, Package: pkg, Descending: true, WithTags: true, PageSize: ui.PageSize,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(listed.GetVersions()) == 0 {
+		return nil, web.NotFound("package %s has no version in %s", pkg, v.Scope)
+	}
+	isMain := v.Format().Console.IsMain
+	at := slices.IndexFunc(listed.GetVersions(), func(one *v1.Version) bool { return isMain == nil || isMain(one) })
+	return getVersion(ctx, v, pkg, listed.GetVersions()[max(at, 0)].GetName())
+}
+
+func getVersion(ctx context.Context, v *ui.Visit, pkg, name string) (*v1.Version, error) {
+	found, err := v.Backend.Catalog.GetVersion(ctx, &v1.GetVersionRequest{
+		Repository: v.Scope, Package: pkg, Selector: &v1.GetVersionRequest_Version{Version: name}, WithTags: true,
+	})
+	return found.GetVersion(), err
+}
+
+func pageOfFiles(all []*v1.File, after string) filePage {
+	files := slices.DeleteFunc(slices.Clone(all), func(file *v1.File) bool { return file.GetName() <= after })
+	slices.SortFunc(files, func(a, b *v1.File) int { return strings.Compare(a.GetName(), b.GetName()) })
+	if len(files) <= ui.PageSize {
+		return filePage{files: files}
+	}
+	return filePage{files[:ui.PageSize], files[ui.PageSize-1].GetName()}
+}
+
+func totalSize(files []*v1.File) (bytes int64) {
+	for _, file := range files {
+		bytes += file.GetSize()
+	}
+	return bytes
+}
+
+// readmeOf renders the format's own text, or else the version's file.
+func readmeOf(ctx context.Context, subject view.Subject, text string) (readme.Document, error) {
+	at := slices.IndexFunc(subject.GetFiles(), func(file *v1.File) bool { return strings.EqualFold(file.GetName(), "README.md") })
+	if text == "" && at >= 0 {
+		content, err := subject.ReadStart(ctx, subject.GetFiles()[at], readme.MaxBytes+1)
+		if err != nil {
+			return readme.Document{}, err
+		}
+		text = string(content)
+	}
+	return readme.Render(text, subject.Memory)
+}
+
+// download is here because the cookie opens no other route. It is not bound by the time limit of pages.
+func download(ctx context.Context, v *ui.Visit) error {
+	ctx = wire.WithCaller(v.R.Context(), wire.CallerOf(ctx))
+	name := v.Field("file")
+	open := &v1.OpenFileRequest{
+		Repository: v.Scope, File: &v1.FileSelector{Package: v.Field("name"), By: &v1.FileSelector_Version{Version: v.Field("version")}, Name: name},
+	}
+	return transfer.Serve(ctx, v.W, v.R, v.Backend, open, func(header http.Header, _ *v1.OpenFileResponse) error {
+		header.Set("Content-Type", "application/octet-stream")
+		header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))
+		return nil
+	})
+}

@@ -1,0 +1,27 @@
+// Package repositories has the pages for repositories' settings, upstreams and blocks.
+package repositories
+
+import (
+	"github.com/stowage-registry/stowage/console/ui"
+)
+
+// Routes are those pages.
+var Routes = ui.Routes{
+	"GET /upstreams": ui.SignedIn(listUpstreams),
+	"GET /blocks":    ui.As(ui.Reader, listBlocks),
+	"POST /blocks":   ui.As(ui.Admin, addBlock),
+	"GET /unblock":   ui.As(ui.Admin, askUnblock),
+	"POST /unblock":  ui.As(ui.Admin, unblock),
+	"GET " + ui.NamespacePath + "/new-repository":  ui.InNamespace(ui.As(ui.Admin, repositoryForm)),
+	"POST " + ui.NamespacePath + "/new-repository": ui.InNamespace(ui.As(ui.Admin, createRepository)),
+	"GET " + ui.NamespacePath + "/blocks":          ui.InNamespace(ui.As(ui.Reader, listBlocks)),
+	"POST " + ui.NamespacePath + "/blocks":         ui.InNamespace(ui.As(ui.Admin, addBlock)),
+	"GET " + ui.NamespacePath + "/unblock":         ui.InNamespace(ui.As(ui.Admin, askUnblock)),
+	"POST " + ui.NamespacePath + "/unblock":        ui.InNamespace(ui.As(ui.Admin, unblock)),
+	"GET " + ui.RepositoryPath + "/settings":       ui.InRepository(ui.As(ui.Admin, showSettings)),
+	"POST " + ui.RepositoryPath + "/settings":      ui.InRepository(ui.As(ui.Admin, saveSettings)),
+	"GET " + ui.RepositoryPath + "/blocks":         ui.InRepository(ui.As(ui.Reader, listBlocks)),
+	"POST " + ui.RepositoryPath + "/blocks":        ui.InRepository(ui.As(ui.Admin, addBlock)),
+	"GET " + ui.RepositoryPath + "/unblock":        ui.InRepository(ui.As(ui.Admin, askUnblock)),
+	"POST " + ui.RepositoryPath + "/unblock":       ui.InRepository(ui.As(ui.Admin, unblock)),
+}
