@@ -70,11 +70,15 @@ linters:
             - {pkg: cloud.google.com, desc: a shim keeps no state}
         protocols:
           files: ["**/console/**", "**/app/cli/**", "**/app/server/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/stowage-registry/stowage/shims/alias
+            - github.com/stowage-registry/stowage/shims/setup
+            - github.com/stowage-registry/stowage/shims/transfer
+            - github.com/stowage-registry/stowage/shims/view
+            - github.com/stowage-registry/stowage/shims/web
           deny:
-            - {pkg: github.com/stowage-registry/stowage/shims/npm, desc: formats come from the list in shims/formats.go}
-            - {pkg: github.com/stowage-registry/stowage/shims/maven, desc: formats come from the list in shims/formats.go}
-            - {pkg: github.com/stowage-registry/stowage/shims/oci, desc: formats come from the list in shims/formats.go}
-            - {pkg: github.com/stowage-registry/stowage/shims/generic, desc: formats come from the list in shims/formats.go}
+            - {pkg: github.com/stowage-registry/stowage/shims/, desc: formats come from the list in shims/formats.go}
         leaves:
           files: ["**/internal/**", "!**/shims/**", "!**/testenv/**", "!$test"]
           list-mode: lax

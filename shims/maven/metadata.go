@@ -71,11 +71,17 @@ func (m *metadata) Releases(yield func(string, time.Time) bool) { kit.Undated(m.
 
 func (m *metadata) Weight() int {
 	const entryBytes = 100
-	entries := len(m.versions()) + len(m.plugins())
-	if m.Versioning != nil && m.Versioning.SnapshotVersions != nil {
-		entries += len(*m.Versioning.SnapshotVersions)
+	weight := 0
+	for _, version := range m.versions() {
+		weight += entryBytes + len(version)
 	}
-	return entries * entryBytes
+	for _, one := range m.plugins() {
+		weight += entryBytes + len(one.Name) + len(one.Prefix) + len(one.ArtifactID)
+	}
+	if m.Versioning != nil && m.Versioning.SnapshotVersions != nil {
+		weight += len(*m.Versioning.SnapshotVersions) * (entryBytes + maxSegmentBytes)
+	}
+	return weight
 }
 
 func (m *metadata) isEmpty() bool { return m.Versioning == nil && m.Plugins == nil }
@@ -123,16 +129,15 @@ var errNoMetadata = web.NotFound("%s not found: nothing is published here", meta
 // getMetadata tries the directory as a snapshot first. The path alone cannot tell
 // that from an artifact whose name ends in -SNAPSHOT.
 func (q *request) getMetadata(ctx context.Context) error {
-	pkg, ok := packageAt(q.directory())
-	if !ok {
-		// A client sends its credentials only after a 401.
-		return cmp.Or(q.Authorize(ctx, v1.Role_ROLE_READER), q.notFound())
-	}
+	pkg, isPackage := packageAt(q.directory())
 	var err error = errNoMetadata
 	if at, ok := coordinatesAt(q.directory()); ok && isSnapshot(at.version) {
 		err = q.read(ctx, at, q.serveSnapshotMetadata)
+	} else if !isPackage {
+		// A client sends its credentials only after a 401.
+		err = cmp.Or(q.Authorize(ctx, v1.Role_ROLE_READER), err)
 	}
-	if web.IsNotFound(err) {
+	if isPackage && web.IsNotFound(err) {
 		err = q.read(ctx, coordinates{pkg: pkg}, q.serveMergedMetadata)
 	}
 	if web.IsNotFound(err) {

@@ -12,8 +12,10 @@ import (
 // putMetadata keeps the plugin prefixes, and takes the upload as the end of a deploy. The
 // rest is generated from the files, so that two deploys at once cannot drop each other's version.
 func (q *request) putMetadata(ctx context.Context, targets []*kit.Request) error {
-	pkg, ok := packageAt(q.directory())
-	if !ok {
+	// A snapshot's directory has no such name if its artifact has a dot, as Scala's do.
+	pkg, isPackage := packageAt(q.directory())
+	deployed := q.written()
+	if !isPackage && deployed.version == "" {
 		return errLayout
 	}
 	memory := q.Budget.Share()
@@ -22,7 +24,6 @@ func (q *request) putMetadata(ctx context.Context, targets []*kit.Request) error
 	if err != nil {
 		return err
 	}
-	deployed := q.written()
 	if deployed.version != "" {
 		facts.versions = []string{deployed.version}
 	} else {
@@ -32,6 +33,9 @@ func (q *request) putMetadata(ctx context.Context, targets []*kit.Request) error
 		if err := q.in(target).endDeploy(ctx, deployed, facts.versions); err != nil {
 			return err
 		}
+	}
+	if !isPackage {
+		return nil
 	}
 	return q.in(targets[0]).setPlugins(ctx, pkg, facts.plugins)
 }

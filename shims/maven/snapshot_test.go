@@ -40,6 +40,19 @@ func TestSnapshots(t *testing.T) {
 			testenv.Equal(t, "versions", r.metadata(libDir).Versions, []string{"1.0-SNAPSHOT"})
 			r.get(snapshotDir + "lib-" + build1 + "-mac.jar").Want(http.StatusOK)
 		},
+		"an artifact with a dot in its name": func(t *testing.T, r repo) {
+			const directory = "org/acme/core_2.13/1.0-SNAPSHOT/"
+			for _, ending := range []string{".jar", ".pom"} {
+				r.store(directory+"core_2.13-"+build1+ending, jarPOM)
+			}
+			for _, name := range []string{directory + "maven-metadata.xml", "org/acme/core_2.13/maven-metadata.xml"} {
+				r.store(name, versionList("1.0-SNAPSHOT"))
+				r.store(name+".sha1", sums(versionList("1.0-SNAPSHOT"))[".sha1"])
+			}
+			testenv.Equal(t, "files", r.checkedMetadata(directory).Files, []entry{{"", "jar", build1}, {"", "pom", build1}})
+			testenv.Equal(t, "versions", r.metadata("org/acme/core_2.13/").Versions, []string{"1.0-SNAPSHOT"})
+			r.get("org/acme/core_2.13/2.0-SNAPSHOT/maven-metadata.xml").Want(http.StatusNotFound)
+		},
 		"classifiers and extensions with dots": func(t *testing.T, r repo) {
 			r.build(build1, ".tar.gz", "-bin.tar.gz", "-bin.tar.gz.asc", "-jdk1.8.jar", "-jdk1.8.jar.sigstore.json", "-linux.x86_64.7z")
 			testenv.Equal(t, "files", r.metadata(snapshotDir).Files, []entry{

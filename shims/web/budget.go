@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -26,7 +27,10 @@ type Budget struct {
 
 	mu       sync.Mutex
 	reserved int64
-	// released is closed, and replaced, when a reservation ends.
+	// waiting is in order of arrival. overtaken is what has been reserved ahead of an earlier one.
+	waiting   []*Share
+	overtaken int64
+	// released is closed, and replaced, when a reservation ends or the first of those waiting changes.
 	released chan struct{}
 }
 
@@ -41,7 +45,7 @@ func NewBudget(bytes int64) *Budget {
 type Share struct {
 	budget                 *Budget
 	size, charged          int64
-	reserved               bool
+	reserved, overtook     bool
 	mayOverdraw, overdraws bool
 }
 
@@ -54,25 +58,47 @@ func (b *Budget) LargeShare() *Share { return &Share{budget: b, mayOverdraw: tru
 
 // Reserve waits for a share whose size is known beforehand, and which then grows for free.
 // It counts as half the budget at most, so that small ones fit beside any other. Together
-// they leave a quarter to the shares that cannot wait.
+// they leave a quarter to the shares that cannot wait. Only a quarter can go to those that
+// overtake, so that a stream of small ones never keeps a large one out.
 func (b *Budget) Reserve(ctx context.Context, bytes int64) (*Share, error) {
-	bytes = min(bytes, b.size/2)
-	for {
-		b.mu.Lock()
-		released := b.released
-		if b.reserved == 0 || b.reserved+bytes <= b.size/4*3 && bytes <= b.left.Load() {
-			b.reserved += bytes
-			b.left.Add(-bytes)
-			b.mu.Unlock()
-			return &Share{budget: b, charged: bytes, reserved: true}, nil
+	s := &Share{budget: b, charged: min(bytes, b.size/2), reserved: true}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.waiting = append(b.waiting, s)
+	defer func() {
+		if b.waiting[0] == s && len(b.waiting) > 1 {
+			b.wake()
 		}
+		b.waiting = slices.DeleteFunc(b.waiting, func(other *Share) bool { return other == s })
+	}()
+	for {
+		s.overtook = b.waiting[0] != s
+		fits := b.reserved == 0 || b.reserved+s.charged <= b.size/4*3 && s.charged <= b.left.Load()
+		if fits && (!s.overtook || b.overtaken+s.charged <= b.size/4) {
+			break
+		}
+		if ctx.Err() != nil {
+			return nil, errFull()
+		}
+		released := b.released
 		b.mu.Unlock()
 		select {
 		case <-released:
 		case <-ctx.Done():
-			return nil, errFull()
 		}
+		b.mu.Lock()
 	}
+	b.reserved += s.charged
+	b.left.Add(-s.charged)
+	if s.overtook {
+		b.overtaken += s.charged
+	}
+	return s, nil
+}
+
+func (b *Budget) wake() {
+	close(b.released)
+	b.released = make(chan struct{})
 }
 
 func errFull() error {
@@ -111,8 +137,10 @@ func (s *Share) Release() {
 	if s.reserved {
 		b.mu.Lock()
 		b.reserved -= s.charged
-		close(b.released)
-		b.released = make(chan struct{})
+		if s.overtook {
+			b.overtaken -= s.charged
+		}
+		b.wake()
 		b.mu.Unlock()
 	}
 	s.size, s.charged, s.overdraws, s.reserved = 0, 0, false, false

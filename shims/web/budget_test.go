@@ -3,6 +3,7 @@ package web_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stowage-registry/stowage/shims/web"
 )
@@ -47,4 +48,29 @@ func TestStalledBodiesDoNotKeepEveryDocumentOut(t *testing.T) {
 	if _, err := budget.Reserve(t.Context(), 1<<20); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestSmallDocumentsDoNotKeepALargeOneOut(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		budget := web.NewBudget(64)
+		noWait, cancel := context.WithCancel(t.Context())
+		cancel()
+		first, _ := budget.Reserve(noWait, 20)
+		granted := make(chan error)
+		go func() {
+			_, err := budget.Reserve(t.Context(), 32)
+			granted <- err
+		}()
+		synctest.Wait()
+		for {
+			if _, err := budget.Reserve(noWait, 2); err != nil {
+				break
+			}
+		}
+		first.Release()
+		if err := <-granted; err != nil {
+			t.Error(err)
+		}
+	})
 }

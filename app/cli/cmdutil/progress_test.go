@@ -12,7 +12,7 @@ import (
 func TestProgressRewritesOneLineNowAndThen(t *testing.T) {
 	var screen strings.Builder
 	clock := clockwork.NewFakeClock()
-	line := &ProgressLine{terminal: &screen, width: 8, clock: clock}
+	line := &ProgressLine{Terminal: &screen, width: 8, clock: clock}
 	line.Show("first")
 	line.Show("too soon")
 	clock.Advance(progressInterval)
