@@ -15,6 +15,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stowage-registry/stowage/app/config"
 )
@@ -127,6 +128,9 @@ func spawn(command *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
+// awaitTimeout turns a hang into a failure. It allows for a program that is first compiled.
+const awaitTimeout = 10 * time.Minute
+
 // Await waits for output that matches, and returns its submatches.
 func (p *Process) Await(tb testing.TB, pattern string) []string {
 	tb.Helper()
@@ -135,6 +139,7 @@ func (p *Process) Await(tb testing.TB, pattern string) []string {
 
 func (p *Process) await(pattern string) ([]string, error) {
 	wanted := regexp.MustCompile(pattern)
+	deadline := time.After(awaitTimeout)
 	for exited := false; ; {
 		text, grew := p.output.read()
 		if match := wanted.FindStringSubmatch(text); match != nil {
@@ -147,6 +152,8 @@ func (p *Process) await(pattern string) ([]string, error) {
 		case <-grew:
 		case <-p.exited:
 			exited = true
+		case <-deadline:
+			return nil, fmt.Errorf("%s has not printed %s:\n%s", p.command, pattern, text)
 		}
 	}
 }

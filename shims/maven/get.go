@@ -37,11 +37,8 @@ func (q *request) get(ctx context.Context) error {
 			return q.in(source).getFile(ctx, q.fileName())
 		})
 	})
-	switch {
-	case !web.IsNotFound(err):
+	if isArtifact || !web.IsNotFound(err) {
 		return err
-	case isArtifact:
-		return q.notFound()
 	}
 	return q.redirectToDirectory(ctx)
 }

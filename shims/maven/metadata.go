@@ -185,10 +185,15 @@ func (q *request) serveMergedMetadata(ctx context.Context, plan kit.Plan) error 
 			}
 		}
 		merged := newIndex(l.Members[0].Package, versions, plugins, updated)
-		if merged.isEmpty() {
-			return nil, l.CheckAny()
+		if !merged.isEmpty() {
+			return merged.render(q.Request)
 		}
-		return merged.render(q.Request)
+		err := l.CheckAny()
+		// A deploy reads this first, so a refusal would keep out the version that mends the blocked ones.
+		if web.IsRefusal(err) && slices.ContainsFunc(l.Members, func(m *kit.Member[*metadata]) bool { return m.Stored != nil }) {
+			err = errNoMetadata
+		}
+		return nil, err
 	}))
 }
 
