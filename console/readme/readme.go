@@ -20,6 +20,7 @@ import (
 )
 
 const (
+	// MaxBytes is how much of a text is rendered.
 	MaxBytes = 64 << 10
 	// maxLineBytes is where a line is broken, since some take time by the square of their length.
 	maxLineBytes = 2 << 10
