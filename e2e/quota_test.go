@@ -74,7 +74,8 @@ func TestAQuotaHoldsAcrossReplicasAndClientsShowIt(t *testing.T) {
 	// The gate has a slot for each, so that only the quota refuses.
 	r := Start(t, Options{Binary: true, Settings: Settings{"max_concurrent_upload_sessions": fmt.Sprint(attempts)}})
 	replicas := []*Registry{r, Start(t, Options{Binary: true, Settings: r.Settings})}
-	setMainQuota(t, r, room*size)
+	// The quota counts npm's manifests too. They get less room than one more upload needs.
+	setMainQuota(t, r, room*size+size/2)
 
 	winners := raceForQuota(t, replicas, attempts, size)
 	if len(winners) != room {
