@@ -25,6 +25,9 @@ const (
 	SoleDelay = 250 * time.Millisecond
 
 	checkTimeout = 5 * time.Second
+	// After a check for busyCallers or more, the next waits busyPause, so that more share it.
+	busyCallers = 4
+	busyPause   = 300 * time.Microsecond
 	// maxRecords is the number of changes from which it is quicker to drop everything.
 	maxRecords = 5000
 	// Snapshots in which no transaction has ended, and in which all have.
@@ -60,8 +63,9 @@ type position struct {
 
 // check is one query, and all who wait for it.
 type check struct {
-	done chan struct{}
-	err  error
+	callers int
+	done    chan struct{}
+	err     error
 }
 
 // NewFeed returns a Feed. Sole says that no other backend uses the database, so
@@ -92,12 +96,15 @@ func (f *Feed) join() *check {
 	if f.next == nil {
 		f.next = &check{done: make(chan struct{})}
 	}
-	if !f.checking {
+	if f.next.callers++; !f.checking {
 		f.checking = true
 		go func() {
 			for next := f.take(); next != nil; next = f.take() {
 				next.err = f.check()
 				close(next.done)
+				if next.callers >= busyCallers {
+					time.Sleep(busyPause)
+				}
 			}
 		}()
 	}
