@@ -70,7 +70,7 @@ var allowed = map[string]int{
 	"ResolveSources": fromReader, "CheckVersions": fromReader, "FilterNames": fromReader, "Fetch": fromReader, "CacheVersion": fromReader, "Forward": fromReader,
 	"GetUpstreamStatus": fromReader, "SetBlock": fromAdmin, "DeleteBlock": fromAdmin, "ListBlocks": fromReader, "ReleaseName": fromAdmin,
 	"AcceptDocument": fromReader, "CheckUpstream": fromAdmin, "ApproveDependent": fromAdmin,
-	"SetAlias": root, "DeleteAlias": root, "ListAliases": root,
+	"SetAlias": root, "DeleteAlias": root, "ListAliases": root, "GetSigningKey": root,
 
 	"ListAuditEvents": fromAdmin,
 

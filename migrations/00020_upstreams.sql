@@ -27,3 +27,10 @@ ALTER TABLE upstream_health
 
 -- Which of an upstream's breakers it is.
 ALTER TABLE breaker_transitions ADD circuit text NOT NULL DEFAULT '';
+
+-- What virtual repositories sign hosted versions with. A UUID is the one source of strong random bytes.
+CREATE TABLE signing_key (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    private_key bytea NOT NULL
+);
+INSERT INTO signing_key (private_key) VALUES (sha256(uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())));

@@ -140,3 +140,8 @@ func (s *Service) FilterNames(ctx context.Context, repo, source *Repository, pac
 	isHeld := func(name string) bool { return held[name] }
 	return slices.DeleteFunc(slices.Clone(packages), func(name string) bool { return !claimOn(repo.Virtual, []string{name}, isHeld).admits(member) }), nil
 }
+
+// SigningKey returns what virtual repositories sign hosted versions with.
+func (s *Service) SigningKey(ctx context.Context) ([]byte, error) {
+	return s.db.Read.GetSigningKey(ctx)
+}

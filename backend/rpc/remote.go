@@ -190,3 +190,8 @@ func (s remoteService) ListAliases(ctx context.Context, _ *v1.ListAliasesRequest
 		return &v1.Alias{Host: row.Host, PathPrefix: row.PathPrefix, Repository: row.Namespace + "/" + row.Repository, Format: v1.Format(row.Format)}
 	})}, err
 }
+
+func (s remoteService) GetSigningKey(ctx context.Context, _ *v1.GetSigningKeyRequest) (*v1.GetSigningKeyResponse, error) {
+	key, err := s.Repositories.SigningKey(ctx)
+	return &v1.GetSigningKeyResponse{PrivateKey: key}, err
+}

@@ -106,6 +106,7 @@ var rules = map[string]rule{
 	api.RemoteServiceReleaseNameProcedure:       onRepository(auth.Admin),
 	api.RemoteServiceSetAliasProcedure:          instanceAdmin,
 	api.RemoteServiceDeleteAliasProcedure:       instanceAdmin,
+	api.RemoteServiceGetSigningKeyProcedure:     shimOrInstanceAdmin,
 	api.RemoteServiceListAliasesProcedure:       shimOrInstanceAdmin,
 
 	api.AdmissionServiceGetAdmissionStatusProcedure:     instanceAdmin,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims/internal/kit"
@@ -17,8 +18,8 @@ type keySet struct {
 	Keys []json.RawMessage `json:"keys"`
 }
 
-// signingKeys serves those of all upstreams, for `npm audit signatures`. Signatures do not cover a
-// tarball's URL, so they hold for the packuments that we serve.
+// signingKeys serves those of all upstreams, for `npm audit signatures`, and beside them ours for hosted
+// members. Signatures do not cover a tarball's URL, so they hold for the packuments that we serve.
 func (q *request) signingKeys(ctx context.Context, plan kit.Plan) error {
 	none := web.NotFound("%s has no upstream that signs its packages", q.Asked)
 	sets, incomplete, err := kit.Gather(plan, func(source *kit.Request) (keySet, error) {
@@ -42,6 +43,13 @@ func (q *request) signingKeys(ctx context.Context, plan kit.Plan) error {
 	all := keySet{Keys: []json.RawMessage{}}
 	for _, set := range sets {
 		all.Keys = append(all.Keys, set.Keys...)
+	}
+	if len(all.Keys) > 0 && slices.ContainsFunc(plan.Sources, func(source *kit.Request) bool { return !source.IsRemote() }) {
+		own, err := loadSigner(ctx, q.Request)
+		if err != nil {
+			return err
+		}
+		all.Keys = append(all.Keys, own.publicKey())
 	}
 	return web.WriteJSON(q.W, http.StatusOK, all)
 }

@@ -132,7 +132,7 @@ func fileNamed(version *v1.Version, name string) *v1.File {
 
 // servedManifest is the stored one with what the registry vouches for: its name,
 // publisher and deprecation from the catalog, and its hashes from the blob.
-func servedManifest(repositoryURL, pkg string, version *v1.Version) (manifest, error) {
+func servedManifest(repositoryURL, pkg string, version *v1.Version, by *signer) (manifest, error) {
 	fields, err := parseManifest(bytes.ToValidUTF8(version.GetMetadata(), []byte("\uFFFD")))
 	if err != nil {
 		return nil, err
@@ -163,7 +163,12 @@ func servedManifest(repositoryURL, pkg string, version *v1.Version) (manifest, e
 		delete(dist, key)
 	}
 	dist["tarball"] = quote(repositoryURL + "/" + pkg + "/-/" + tarball.GetName())
-	dist["integrity"] = quote(integrityOf(tarball.GetChecksums()))
+	integrity := integrityOf(tarball.GetChecksums())
+	if dist["integrity"] = quote(integrity); by != nil {
+		if dist["signatures"], err = by.signatures(pkg, name, integrity); err != nil {
+			return nil, err
+		}
+	}
 	if sha1 := tarball.GetChecksums().GetSha1(); sha1 != "" {
 		dist["shasum"] = quote(sha1)
 	}

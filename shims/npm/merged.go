@@ -85,7 +85,11 @@ func (w *listingWriter) dropTagsOfUnwritten() {
 }
 
 func (w *listingWriter) addHosted(ctx context.Context, m *member) error {
-	return readSince(ctx, m.Request, m.Stored, func(*v1.StreamPackageResponse) visitor {
+	by, err := signerOf(ctx, m.Request)
+	if err != nil {
+		return err
+	}
+	return readSince(ctx, m.Request, m.Stored, by, func(*v1.StreamPackageResponse) visitor {
 		return func(version *v1.Version, served manifest) {
 			if r := m.Index.byName[version.GetName()]; r != nil && w.Serves(m, r.name) {
 				if r == w.tags[latestTag].release {

@@ -99,8 +99,12 @@ func (q *request) render(ctx context.Context, pkg *v1.Package) (*packuments, err
 		return nil, err
 	}
 	defer memory.Release()
+	by, err := signerOf(ctx, q.Request)
+	if err != nil {
+		return nil, err
+	}
 	var writer *packumentWriter
-	err = readSince(ctx, q.Request, pkg, func(head *v1.StreamPackageResponse) visitor {
+	err = readSince(ctx, q.Request, pkg, by, func(head *v1.StreamPackageResponse) visitor {
 		writer = newPackumentWriter(head, memory)
 		return writer.add
 	})
@@ -116,7 +120,7 @@ func (q *request) render(ctx context.Context, pkg *v1.Package) (*packuments, err
 type visitor func(version *v1.Version, served manifest)
 
 // readPackage visits every servable version of one revision.
-func readPackage(ctx context.Context, q *kit.Request, start func(head *v1.StreamPackageResponse) visitor) error {
+func readPackage(ctx context.Context, q *kit.Request, by *signer, start func(head *v1.StreamPackageResponse) visitor) error {
 	stream, err := q.Backend.Catalog.StreamPackage(ctx, &v1.StreamPackageRequest{Repository: q.Repository, Package: q.Package})
 	if err != nil {
 		return err
@@ -139,7 +143,7 @@ func readPackage(ctx context.Context, q *kit.Request, start func(head *v1.Stream
 			visit = start(message)
 		}
 		for _, version := range message.GetVersions() {
-			if served, err := servedManifest(repositoryURL, q.Package, version); err == nil {
+			if served, err := servedManifest(repositoryURL, q.Package, version, by); err == nil {
 				visit(version, served)
 			} else {
 				q.Log.WarnContext(ctx, "version left out of its packument",

@@ -64,7 +64,11 @@ func (q *request) renderManifest(ctx context.Context) (*kit.Rendered, error) {
 	if err != nil {
 		return nil, err
 	}
-	served, err := servedManifest(q.RepositoryURL(), q.Package, version)
+	by, err := signerOf(ctx, q.Request)
+	if err != nil {
+		return nil, err
+	}
+	served, err := servedManifest(q.RepositoryURL(), q.Package, version, by)
 	if err != nil {
 		return nil, web.Refuse(http.StatusNotFound, "version %s of %s is not an npm package: %s", q.subject, q.Package, err)
 	}

@@ -51,6 +51,17 @@ func (q *Queries) GetOldestReleaseSchema(ctx context.Context) (int64, error) {
 	return oldest_release_schema, err
 }
 
+const getSigningKey = `-- name: GetSigningKey :one
+SELECT private_key FROM signing_key
+`
+
+func (q *Queries) GetSigningKey(ctx context.Context) ([]byte, error) {
+	row := q.db.QueryRow(ctx, getSigningKey)
+	var private_key []byte
+	err := row.Scan(&private_key)
+	return private_key, err
+}
+
 const lockInstance = `-- name: LockInstance :one
 SELECT only_row, id, bootstrapped_at, configured_token_hash, heartbeat, deletion_paused_at, swept_at, oldest_release_schema FROM instance FOR UPDATE
 `

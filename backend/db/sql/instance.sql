@@ -23,3 +23,6 @@ UPDATE instance SET configured_token_hash = @hash;
 
 -- name: GetOldestReleaseSchema :one
 SELECT oldest_release_schema FROM instance;
+
+-- name: GetSigningKey :one
+SELECT private_key FROM signing_key;

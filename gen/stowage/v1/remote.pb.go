@@ -2743,6 +2743,87 @@ func (x *ListAliasesResponse) GetAliases() []*Alias {
 	return nil
 }
 
+type GetSigningKeyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSigningKeyRequest) Reset() {
+	*x = GetSigningKeyRequest{}
+	mi := &file_stowage_v1_remote_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSigningKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSigningKeyRequest) ProtoMessage() {}
+
+func (x *GetSigningKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_remote_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSigningKeyRequest.ProtoReflect.Descriptor instead.
+func (*GetSigningKeyRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{41}
+}
+
+type GetSigningKeyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For ECDSA on P-256, as 32 bytes, big-endian.
+	PrivateKey    []byte `protobuf:"bytes,1,opt,name=private_key,json=privateKey,proto3" json:"private_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSigningKeyResponse) Reset() {
+	*x = GetSigningKeyResponse{}
+	mi := &file_stowage_v1_remote_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSigningKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSigningKeyResponse) ProtoMessage() {}
+
+func (x *GetSigningKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_remote_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSigningKeyResponse.ProtoReflect.Descriptor instead.
+func (*GetSigningKeyResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_remote_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *GetSigningKeyResponse) GetPrivateKey() []byte {
+	if x != nil {
+		return x.PrivateKey
+	}
+	return nil
+}
+
 var File_stowage_v1_remote_proto protoreflect.FileDescriptor
 
 const file_stowage_v1_remote_proto_rawDesc = "" +
@@ -2971,14 +3052,17 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\x13DeleteAliasResponse\"\x14\n" +
 	"\x12ListAliasesRequest\"B\n" +
 	"\x13ListAliasesResponse\x12+\n" +
-	"\aaliases\x18\x01 \x03(\v2\x11.stowage.v1.AliasR\aaliases*\x8c\x01\n" +
+	"\aaliases\x18\x01 \x03(\v2\x11.stowage.v1.AliasR\aaliases\"\x16\n" +
+	"\x14GetSigningKeyRequest\"8\n" +
+	"\x15GetSigningKeyResponse\x12\x1f\n" +
+	"\vprivate_key\x18\x01 \x01(\fR\n" +
+	"privateKey*\x8c\x01\n" +
 	"\vRequestKind\x12\x1c\n" +
 	"\x18REQUEST_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12REQUEST_KIND_INDEX\x10\x01\x12\x15\n" +
 	"\x11REQUEST_KIND_FILE\x10\x02\x12\x18\n" +
 	"\x14REQUEST_KIND_LISTING\x10\x03\x12\x16\n" +
-	"\x12REQUEST_KIND_EXTRA\x10\x042\xe1\n" +
-	"\n" +
+	"\x12REQUEST_KIND_EXTRA\x10\x042\xbc\v\n" +
 	"\rRemoteService\x12\\\n" +
 	"\x0eResolveSources\x12!.stowage.v1.ResolveSourcesRequest\x1a\".stowage.v1.ResolveSourcesResponse\"\x03\x90\x02\x01\x12S\n" +
 	"\vFilterNames\x12\x1e.stowage.v1.FilterNamesRequest\x1a\x1f.stowage.v1.FilterNamesResponse\"\x03\x90\x02\x01\x12C\n" +
@@ -2996,7 +3080,8 @@ const file_stowage_v1_remote_proto_rawDesc = "" +
 	"\vReleaseName\x12\x1e.stowage.v1.ReleaseNameRequest\x1a\x1f.stowage.v1.ReleaseNameResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bSetAlias\x12\x1b.stowage.v1.SetAliasRequest\x1a\x1c.stowage.v1.SetAliasResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\vDeleteAlias\x12\x1e.stowage.v1.DeleteAliasRequest\x1a\x1f.stowage.v1.DeleteAliasResponse\"\x03\x90\x02\x02\x12S\n" +
-	"\vListAliases\x12\x1e.stowage.v1.ListAliasesRequest\x1a\x1f.stowage.v1.ListAliasesResponse\"\x03\x90\x02\x01B>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
+	"\vListAliases\x12\x1e.stowage.v1.ListAliasesRequest\x1a\x1f.stowage.v1.ListAliasesResponse\"\x03\x90\x02\x01\x12Y\n" +
+	"\rGetSigningKey\x12 .stowage.v1.GetSigningKeyRequest\x1a!.stowage.v1.GetSigningKeyResponse\"\x03\x90\x02\x01B>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
 
 var (
 	file_stowage_v1_remote_proto_rawDescOnce sync.Once
@@ -3011,7 +3096,7 @@ func file_stowage_v1_remote_proto_rawDescGZIP() []byte {
 }
 
 var file_stowage_v1_remote_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stowage_v1_remote_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_stowage_v1_remote_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_stowage_v1_remote_proto_goTypes = []any{
 	(RequestKind)(0),                  // 0: stowage.v1.RequestKind
 	(*Source)(nil),                    // 1: stowage.v1.Source
@@ -3055,52 +3140,54 @@ var file_stowage_v1_remote_proto_goTypes = []any{
 	(*DeleteAliasResponse)(nil),       // 39: stowage.v1.DeleteAliasResponse
 	(*ListAliasesRequest)(nil),        // 40: stowage.v1.ListAliasesRequest
 	(*ListAliasesResponse)(nil),       // 41: stowage.v1.ListAliasesResponse
-	(RepositoryKind)(0),               // 42: stowage.v1.RepositoryKind
-	(*durationpb.Duration)(nil),       // 43: google.protobuf.Duration
-	(Format)(0),                       // 44: stowage.v1.Format
-	(*timestamppb.Timestamp)(nil),     // 45: google.protobuf.Timestamp
-	(ChecksumAlgorithm)(0),            // 46: stowage.v1.ChecksumAlgorithm
-	(*VersionSpec)(nil),               // 47: stowage.v1.VersionSpec
-	(*FileSpec)(nil),                  // 48: stowage.v1.FileSpec
-	(*Checksums)(nil),                 // 49: stowage.v1.Checksums
-	(*Publication)(nil),               // 50: stowage.v1.Publication
-	(BreakerState)(0),                 // 51: stowage.v1.BreakerState
-	(ErrorReason)(0),                  // 52: stowage.v1.ErrorReason
+	(*GetSigningKeyRequest)(nil),      // 42: stowage.v1.GetSigningKeyRequest
+	(*GetSigningKeyResponse)(nil),     // 43: stowage.v1.GetSigningKeyResponse
+	(RepositoryKind)(0),               // 44: stowage.v1.RepositoryKind
+	(*durationpb.Duration)(nil),       // 45: google.protobuf.Duration
+	(Format)(0),                       // 46: stowage.v1.Format
+	(*timestamppb.Timestamp)(nil),     // 47: google.protobuf.Timestamp
+	(ChecksumAlgorithm)(0),            // 48: stowage.v1.ChecksumAlgorithm
+	(*VersionSpec)(nil),               // 49: stowage.v1.VersionSpec
+	(*FileSpec)(nil),                  // 50: stowage.v1.FileSpec
+	(*Checksums)(nil),                 // 51: stowage.v1.Checksums
+	(*Publication)(nil),               // 52: stowage.v1.Publication
+	(BreakerState)(0),                 // 53: stowage.v1.BreakerState
+	(ErrorReason)(0),                  // 54: stowage.v1.ErrorReason
 }
 var file_stowage_v1_remote_proto_depIdxs = []int32{
-	42, // 0: stowage.v1.Source.kind:type_name -> stowage.v1.RepositoryKind
-	43, // 1: stowage.v1.Source.min_age:type_name -> google.protobuf.Duration
+	44, // 0: stowage.v1.Source.kind:type_name -> stowage.v1.RepositoryKind
+	45, // 1: stowage.v1.Source.min_age:type_name -> google.protobuf.Duration
 	2,  // 2: stowage.v1.Source.blocks:type_name -> stowage.v1.Block
-	44, // 3: stowage.v1.Block.format:type_name -> stowage.v1.Format
-	44, // 4: stowage.v1.Alias.format:type_name -> stowage.v1.Format
+	46, // 3: stowage.v1.Block.format:type_name -> stowage.v1.Format
+	46, // 4: stowage.v1.Alias.format:type_name -> stowage.v1.Format
 	1,  // 5: stowage.v1.ResolveSourcesResponse.sources:type_name -> stowage.v1.Source
-	45, // 6: stowage.v1.ResolveSourcesResponse.now:type_name -> google.protobuf.Timestamp
+	47, // 6: stowage.v1.ResolveSourcesResponse.now:type_name -> google.protobuf.Timestamp
 	1,  // 7: stowage.v1.FilterNamesResponse.source:type_name -> stowage.v1.Source
 	9,  // 8: stowage.v1.FetchRequest.file:type_name -> stowage.v1.CachedFile
 	10, // 9: stowage.v1.FetchRequest.checks:type_name -> stowage.v1.BodyChecks
-	46, // 10: stowage.v1.FetchRequest.checksums:type_name -> stowage.v1.ChecksumAlgorithm
+	48, // 10: stowage.v1.FetchRequest.checksums:type_name -> stowage.v1.ChecksumAlgorithm
 	0,  // 11: stowage.v1.FetchRequest.kind:type_name -> stowage.v1.RequestKind
-	43, // 12: stowage.v1.FetchRequest.patience:type_name -> google.protobuf.Duration
-	47, // 13: stowage.v1.CachedFile.version:type_name -> stowage.v1.VersionSpec
-	48, // 14: stowage.v1.CachedFile.file:type_name -> stowage.v1.FileSpec
-	49, // 15: stowage.v1.BodyChecks.expected:type_name -> stowage.v1.Checksums
+	45, // 12: stowage.v1.FetchRequest.patience:type_name -> google.protobuf.Duration
+	49, // 13: stowage.v1.CachedFile.version:type_name -> stowage.v1.VersionSpec
+	50, // 14: stowage.v1.CachedFile.file:type_name -> stowage.v1.FileSpec
+	51, // 15: stowage.v1.BodyChecks.expected:type_name -> stowage.v1.Checksums
 	12, // 16: stowage.v1.FetchResponse.file:type_name -> stowage.v1.FetchedFile
-	49, // 17: stowage.v1.FetchedFile.checksums:type_name -> stowage.v1.Checksums
-	45, // 18: stowage.v1.FetchedFile.modify_time:type_name -> google.protobuf.Timestamp
-	50, // 19: stowage.v1.CacheVersionRequest.publication:type_name -> stowage.v1.Publication
-	45, // 20: stowage.v1.GetUpstreamStatusResponse.check_time:type_name -> google.protobuf.Timestamp
-	51, // 21: stowage.v1.GetUpstreamStatusResponse.breaker_state:type_name -> stowage.v1.BreakerState
-	45, // 22: stowage.v1.GetUpstreamStatusResponse.failure_time:type_name -> google.protobuf.Timestamp
+	51, // 17: stowage.v1.FetchedFile.checksums:type_name -> stowage.v1.Checksums
+	47, // 18: stowage.v1.FetchedFile.modify_time:type_name -> google.protobuf.Timestamp
+	52, // 19: stowage.v1.CacheVersionRequest.publication:type_name -> stowage.v1.Publication
+	47, // 20: stowage.v1.GetUpstreamStatusResponse.check_time:type_name -> google.protobuf.Timestamp
+	53, // 21: stowage.v1.GetUpstreamStatusResponse.breaker_state:type_name -> stowage.v1.BreakerState
+	47, // 22: stowage.v1.GetUpstreamStatusResponse.failure_time:type_name -> google.protobuf.Timestamp
 	20, // 23: stowage.v1.CheckUpstreamResponse.status:type_name -> stowage.v1.GetUpstreamStatusResponse
 	24, // 24: stowage.v1.CheckVersionsRequest.candidates:type_name -> stowage.v1.Candidate
-	45, // 25: stowage.v1.Candidate.publish_time:type_name -> google.protobuf.Timestamp
+	47, // 25: stowage.v1.Candidate.publish_time:type_name -> google.protobuf.Timestamp
 	26, // 26: stowage.v1.CheckVersionsResponse.refusals:type_name -> stowage.v1.Refusal
-	52, // 27: stowage.v1.Refusal.reason:type_name -> stowage.v1.ErrorReason
+	54, // 27: stowage.v1.Refusal.reason:type_name -> stowage.v1.ErrorReason
 	2,  // 28: stowage.v1.SetBlockRequest.block:type_name -> stowage.v1.Block
-	44, // 29: stowage.v1.SetBlockRequest.format:type_name -> stowage.v1.Format
+	46, // 29: stowage.v1.SetBlockRequest.format:type_name -> stowage.v1.Format
 	2,  // 30: stowage.v1.SetBlockResponse.blocks:type_name -> stowage.v1.Block
 	29, // 31: stowage.v1.SetBlockResponse.matches:type_name -> stowage.v1.BlockedVersion
-	44, // 32: stowage.v1.DeleteBlockRequest.format:type_name -> stowage.v1.Format
+	46, // 32: stowage.v1.DeleteBlockRequest.format:type_name -> stowage.v1.Format
 	2,  // 33: stowage.v1.ListBlocksResponse.blocks:type_name -> stowage.v1.Block
 	3,  // 34: stowage.v1.SetAliasRequest.alias:type_name -> stowage.v1.Alias
 	3,  // 35: stowage.v1.ListAliasesResponse.aliases:type_name -> stowage.v1.Alias
@@ -3120,24 +3207,26 @@ var file_stowage_v1_remote_proto_depIdxs = []int32{
 	36, // 49: stowage.v1.RemoteService.SetAlias:input_type -> stowage.v1.SetAliasRequest
 	38, // 50: stowage.v1.RemoteService.DeleteAlias:input_type -> stowage.v1.DeleteAliasRequest
 	40, // 51: stowage.v1.RemoteService.ListAliases:input_type -> stowage.v1.ListAliasesRequest
-	5,  // 52: stowage.v1.RemoteService.ResolveSources:output_type -> stowage.v1.ResolveSourcesResponse
-	7,  // 53: stowage.v1.RemoteService.FilterNames:output_type -> stowage.v1.FilterNamesResponse
-	11, // 54: stowage.v1.RemoteService.Fetch:output_type -> stowage.v1.FetchResponse
-	16, // 55: stowage.v1.RemoteService.CacheVersion:output_type -> stowage.v1.CacheVersionResponse
-	14, // 56: stowage.v1.RemoteService.AcceptDocument:output_type -> stowage.v1.AcceptDocumentResponse
-	18, // 57: stowage.v1.RemoteService.Forward:output_type -> stowage.v1.ForwardResponse
-	20, // 58: stowage.v1.RemoteService.GetUpstreamStatus:output_type -> stowage.v1.GetUpstreamStatusResponse
-	22, // 59: stowage.v1.RemoteService.CheckUpstream:output_type -> stowage.v1.CheckUpstreamResponse
-	25, // 60: stowage.v1.RemoteService.CheckVersions:output_type -> stowage.v1.CheckVersionsResponse
-	28, // 61: stowage.v1.RemoteService.SetBlock:output_type -> stowage.v1.SetBlockResponse
-	31, // 62: stowage.v1.RemoteService.DeleteBlock:output_type -> stowage.v1.DeleteBlockResponse
-	33, // 63: stowage.v1.RemoteService.ListBlocks:output_type -> stowage.v1.ListBlocksResponse
-	35, // 64: stowage.v1.RemoteService.ReleaseName:output_type -> stowage.v1.ReleaseNameResponse
-	37, // 65: stowage.v1.RemoteService.SetAlias:output_type -> stowage.v1.SetAliasResponse
-	39, // 66: stowage.v1.RemoteService.DeleteAlias:output_type -> stowage.v1.DeleteAliasResponse
-	41, // 67: stowage.v1.RemoteService.ListAliases:output_type -> stowage.v1.ListAliasesResponse
-	52, // [52:68] is the sub-list for method output_type
-	36, // [36:52] is the sub-list for method input_type
+	42, // 52: stowage.v1.RemoteService.GetSigningKey:input_type -> stowage.v1.GetSigningKeyRequest
+	5,  // 53: stowage.v1.RemoteService.ResolveSources:output_type -> stowage.v1.ResolveSourcesResponse
+	7,  // 54: stowage.v1.RemoteService.FilterNames:output_type -> stowage.v1.FilterNamesResponse
+	11, // 55: stowage.v1.RemoteService.Fetch:output_type -> stowage.v1.FetchResponse
+	16, // 56: stowage.v1.RemoteService.CacheVersion:output_type -> stowage.v1.CacheVersionResponse
+	14, // 57: stowage.v1.RemoteService.AcceptDocument:output_type -> stowage.v1.AcceptDocumentResponse
+	18, // 58: stowage.v1.RemoteService.Forward:output_type -> stowage.v1.ForwardResponse
+	20, // 59: stowage.v1.RemoteService.GetUpstreamStatus:output_type -> stowage.v1.GetUpstreamStatusResponse
+	22, // 60: stowage.v1.RemoteService.CheckUpstream:output_type -> stowage.v1.CheckUpstreamResponse
+	25, // 61: stowage.v1.RemoteService.CheckVersions:output_type -> stowage.v1.CheckVersionsResponse
+	28, // 62: stowage.v1.RemoteService.SetBlock:output_type -> stowage.v1.SetBlockResponse
+	31, // 63: stowage.v1.RemoteService.DeleteBlock:output_type -> stowage.v1.DeleteBlockResponse
+	33, // 64: stowage.v1.RemoteService.ListBlocks:output_type -> stowage.v1.ListBlocksResponse
+	35, // 65: stowage.v1.RemoteService.ReleaseName:output_type -> stowage.v1.ReleaseNameResponse
+	37, // 66: stowage.v1.RemoteService.SetAlias:output_type -> stowage.v1.SetAliasResponse
+	39, // 67: stowage.v1.RemoteService.DeleteAlias:output_type -> stowage.v1.DeleteAliasResponse
+	41, // 68: stowage.v1.RemoteService.ListAliases:output_type -> stowage.v1.ListAliasesResponse
+	43, // 69: stowage.v1.RemoteService.GetSigningKey:output_type -> stowage.v1.GetSigningKeyResponse
+	53, // [53:70] is the sub-list for method output_type
+	36, // [36:53] is the sub-list for method input_type
 	36, // [36:36] is the sub-list for extension type_name
 	36, // [36:36] is the sub-list for extension extendee
 	0,  // [0:36] is the sub-list for field type_name
@@ -3165,7 +3254,7 @@ func file_stowage_v1_remote_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stowage_v1_remote_proto_rawDesc), len(file_stowage_v1_remote_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   41,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

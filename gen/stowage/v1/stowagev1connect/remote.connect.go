@@ -61,6 +61,9 @@ const (
 	RemoteServiceDeleteAliasProcedure = "/stowage.v1.RemoteService/DeleteAlias"
 	// RemoteServiceListAliasesProcedure is the procedure name of the RemoteService's ListAliases RPC.
 	RemoteServiceListAliasesProcedure = "/stowage.v1.RemoteService/ListAliases"
+	// RemoteServiceGetSigningKeyProcedure is the procedure name of the RemoteService's GetSigningKey
+	// RPC.
+	RemoteServiceGetSigningKeyProcedure = "/stowage.v1.RemoteService/GetSigningKey"
 )
 
 var (
@@ -192,6 +195,14 @@ var (
 			IdempotencyLevel: connect.IdempotencyNoSideEffects,
 		}
 	})
+	remoteServiceGetSigningKeySpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_stowage_v1_remote_proto.Services().ByName("RemoteService").Methods().ByName("GetSigningKey"),
+			Procedure:        RemoteServiceGetSigningKeyProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 )
 
 // RemoteServiceClient is a client for the stowage.v1.RemoteService service.
@@ -240,6 +251,10 @@ type RemoteServiceClient interface {
 	// for a second from the start of the call, since a change takes that long to
 	// return. Needs admin on the instance, or the shim key.
 	ListAliases(context.Context, *v1.ListAliasesRequest) (*v1.ListAliasesResponse, error)
+	// Returns the installation's key, with which a virtual repository signs hosted
+	// versions for clients that expect a signature on each. Needs admin on the
+	// instance, or the shim key.
+	GetSigningKey(context.Context, *v1.GetSigningKeyRequest) (*v1.GetSigningKeyResponse, error)
 }
 
 // NewRemoteServiceClient constructs a client for the stowage.v1.RemoteService service. Multiple
@@ -314,6 +329,10 @@ type RemoteServiceHandler interface {
 	// for a second from the start of the call, since a change takes that long to
 	// return. Needs admin on the instance, or the shim key.
 	ListAliases(context.Context, *v1.ListAliasesRequest) (*v1.ListAliasesResponse, error)
+	// Returns the installation's key, with which a virtual repository signs hosted
+	// versions for clients that expect a signature on each. Needs admin on the
+	// instance, or the shim key.
+	GetSigningKey(context.Context, *v1.GetSigningKeyRequest) (*v1.GetSigningKeyResponse, error)
 }
 
 // RegisterRemoteServiceHandler registers svc as the stowage.v1.RemoteService implementation on
@@ -337,6 +356,7 @@ func RegisterRemoteServiceHandler(server *connect.Server, svc RemoteServiceHandl
 		connect.Method{Spec: remoteServiceSetAliasSpec(), Handler: adapter.setAlias},
 		connect.Method{Spec: remoteServiceDeleteAliasSpec(), Handler: adapter.deleteAlias},
 		connect.Method{Spec: remoteServiceListAliasesSpec(), Handler: adapter.listAliases},
+		connect.Method{Spec: remoteServiceGetSigningKeySpec(), Handler: adapter.getSigningKey},
 	)
 }
 
@@ -420,6 +440,10 @@ func (UnimplementedRemoteServiceHandler) DeleteAlias(context.Context, *v1.Delete
 
 func (UnimplementedRemoteServiceHandler) ListAliases(context.Context, *v1.ListAliasesRequest) (*v1.ListAliasesResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.RemoteService.ListAliases is not implemented")
+}
+
+func (UnimplementedRemoteServiceHandler) GetSigningKey(context.Context, *v1.GetSigningKeyRequest) (*v1.GetSigningKeyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.RemoteService.GetSigningKey is not implemented")
 }
 
 type remoteServiceClient struct {
@@ -549,6 +573,14 @@ func (c *remoteServiceClient) DeleteAlias(ctx context.Context, req *v1.DeleteAli
 func (c *remoteServiceClient) ListAliases(ctx context.Context, req *v1.ListAliasesRequest) (*v1.ListAliasesResponse, error) {
 	var res v1.ListAliasesResponse
 	if err := c.client.CallUnary(ctx, remoteServiceListAliasesSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *remoteServiceClient) GetSigningKey(ctx context.Context, req *v1.GetSigningKeyRequest) (*v1.GetSigningKeyResponse, error) {
+	var res v1.GetSigningKeyResponse
+	if err := c.client.CallUnary(ctx, remoteServiceGetSigningKeySpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -738,6 +770,18 @@ func (h remoteServiceHandler) listAliases(ctx context.Context, _ connect.Spec, s
 		return err
 	}
 	res, err := h.svc.ListAliases(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h remoteServiceHandler) getSigningKey(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetSigningKeyRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetSigningKey(ctx, &req)
 	if err != nil {
 		return err
 	}
