@@ -117,6 +117,44 @@ func TestImageClientsAgreeWithTheUpstream(t *testing.T) {
 	}
 }
 
+func TestReferrersNeverFailAPull(t *testing.T) {
+	t.Parallel()
+	s := newOddSite(t, v1.Format_FORMAT_OCI)
+	straight, through := makeRegistry(t, s.Registry, s.upstream, "behind/odd"), s.Host()+"/odd/all"
+	shell, pulls := ociShell(t, "crane", "oras"), 0
+	digests := map[string]string{}
+	for _, architecture := range []string{"amd64", "arm64"} {
+		digests[architecture] = ociWriteImage(t, shell, architecture, architecture)
+		shell.Run("crane", "push", architecture, straight+"/team/app:"+architecture)
+	}
+	// With --recursive, oras asks for the referrers of all that it copies, as Docker 29 does.
+	pull := func(architecture string, flags ...string) func(string) string {
+		return func(host string) string {
+			pulls++
+			dir := fmt.Sprint("pulled", pulls)
+			shell.Run("oras", slices.Concat([]string{"cp", "--from-plain-http", "--to-oci-layout"}, flags, []string{host + "/team/app:" + architecture, dir + ":it"})...)
+			ociSameBlobs(t, shell, dir, architecture)
+			return shell.Run("oras", "resolve", "--oci-layout", dir+":it")
+		}
+	}
+	agree(t, "a first pull", digests["amd64"], straight, through, pull("amd64"))
+
+	s.upstream.Behave(func(w http.ResponseWriter, r *http.Request, usual http.HandlerFunc) {
+		if !strings.Contains(r.URL.Path, "/referrers/") {
+			usual(w, r)
+			return
+		}
+		w.Header().Set("Retry-After", "600")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	shell.Run("oras", "discover", "--plain-http", through+"/team/app@"+digests["amd64"])
+	Equal(t, "the upstream throttled a request for referrers", len(s.upstream.Requests("/referrers/")) > 0, true)
+	agree(t, "a first pull while referrers are throttled", digests["arm64"], straight, through, pull("arm64"))
+
+	s.upstream.Behave(Answers(http.StatusServiceUnavailable, ""))
+	Equal(t, "a pull in an outage, with referrers that were never asked for", pull("arm64", "--recursive")(through), digests["arm64"]+"\n")
+}
+
 // startContainerd returns a function that fetches an image into empty storage, and says what it got.
 func startContainerd(t *testing.T) (fetch func(image string, flags ...string) string) {
 	Program(t, "containerd", "apt-get install containerd")

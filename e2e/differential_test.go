@@ -177,8 +177,9 @@ func TestNPMAuditsSignaturesAsWithTheUpstream(t *testing.T) {
 	t.Parallel()
 	s := newOddSite(t, v1.Format_FORMAT_NPM)
 	newSignedPackages(t, s.upstream).offer("leaf", "1.0.0")
+	dependencies := `"leaf":"^1.0.0"`
 	audit := func(url string) string {
-		files := npmProject("app", "1.0.0", `"leaf":"^1.0.0"`, "0")
+		files := npmProject("app", "1.0.0", dependencies, "0")
 		files[".npmrc"], files["preload.js"] = "registry="+url+"/\n", withoutTUF
 		project := npmShell(t, s.Registry).In("app", files)
 		project.Run("npm", "install")
@@ -187,6 +188,79 @@ func TestNPMAuditsSignaturesAsWithTheUpstream(t *testing.T) {
 	}
 	want := agree(t, "the audit", "1 package has a verified registry signature", s.upstream.URL, s.URL+"/npm/odd/all", audit)
 	Equal(t, "the audit through the remote repository", audit(s.URL+"/npm/odd/cache"), want)
+
+	npmShell(t, s.Registry, "odd/all").In("ours", npmProject("ours", "1.0.0", "", "0")).Run("npm", "publish")
+	dependencies += `,"ours":"^1.0.0"`
+	Equal(t, "the audit with a hosted package", strings.TrimSpace(audit(s.URL+"/npm/odd/all")), "2 packages have verified registry signatures")
+}
+
+// installs returns a function that installs a package from a URL with an empty cache, and says what it got.
+func (s *oddSite) installs(name string) func(url string) string {
+	return func(url string) string {
+		project := s.npmAt(url, "", npmProject("app", "1.0.0", "", "0"))
+		project.Run("npm", "install", name)
+		return project.Run("node", "-p", fmt.Sprintf("require(%q)", name))
+	}
+}
+
+func (s *oddSite) npmAt(url, token string, files map[string]string) Shell {
+	if files[".npmrc"] = "registry=" + url + "/\n"; token != "" {
+		files[".npmrc"] += strings.TrimPrefix(url, "http:") + "/:_authToken=" + token + "\n"
+	}
+	return npmShell(s.t, s.Registry).In("project", files)
+}
+
+func TestADeadTarballHostCostsNPMOnlyItsOwnPackages(t *testing.T) {
+	t.Parallel()
+	s, dead := newOddSite(t, v1.Format_FORMAT_NPM), NewUpstream(t)
+	dead.Fail(http.StatusServiceUnavailable)
+	packages, straight, through := newSignedPackages(t, s.upstream), s.upstream.URL, s.URL+"/npm/odd/all"
+	packages.offer("leaf", "1.0.0")
+	var lost []string
+	for number := range 8 { // More failures than open a breaker.
+		lost = append(lost, fmt.Sprint("lost", number))
+		s.upstream.Put("/"+lost[number], fmt.Appendf(nil, `{"name":%q,"dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":
+			{"name":%[1]q,"version":"1.0.0","dist":{"tarball":"%s/%[1]s/-/%[1]s-1.0.0.tgz"}}}}`, lost[number], dead.URL))
+	}
+	for _, url := range []string{straight, through} {
+		for _, name := range lost {
+			s.npmAt(url, "", map[string]string{}).Fail("503", "npm", "pack", name)
+		}
+	}
+	Equal(t, "the dead host was spared some requests", len(dead.Requests("")) < 2*len(lost), true)
+	agree(t, "a package on a host that lives", "leaf 1.0.0", straight, through, s.installs("leaf"))
+}
+
+func TestAForkDoesNotTakeAPackageFromNPM(t *testing.T) {
+	t.Parallel()
+	s := newOddSite(t, v1.Format_FORMAT_NPM)
+	straight, through := s.upstream.URL, s.URL+"/npm/odd/all"
+	newSignedPackages(t, s.upstream).offer("debug", "1.0.0")
+	s.installs("debug")(through)
+	fork := s.npmAt(through, s.Token(t, "forker", "publisher:odd"), npmProject("debug", "2.0.0", "", `"fork"`))
+	fork.Fail("have the name added to --merge or --reserve", "npm", "publish")
+	agree(t, "the package after the refusal", "debug 1.0.0", straight, through, s.installs("debug"))
+
+	NewShell(t, s.Registry).Run("stowage", "repo", "update", "odd/all", "--merge", "debug")
+	fork.Run("npm", "publish")
+	Equal(t, "the package after the way out", s.installs("debug")(through), "fork\n")
+}
+
+func TestNPMShowsWhyItFindsNothing(t *testing.T) {
+	t.Parallel()
+	s := newOddSite(t, v1.Format_FORMAT_NPM)
+	straight, through, admin := s.upstream.URL, s.URL+"/npm/odd/all", NewShell(t, s.Registry)
+	newSignedPackages(t, s.upstream).offer("leaf", "1.0.0")
+	for _, member := range s.members {
+		admin.Run("stowage", "repo", "update", member.GetRepository(), "--public=false")
+	}
+	s.npmAt(through, "", map[string]string{}).Fail("is public, but the members", "npm", "install", "leaf")
+	reader := s.npmAt(through, s.Token(t, "newcomer", "reader:odd/all"), npmProject("app", "1.0.0", "", "0"))
+	reader.Fail("odd/all has members that you cannot read", "npm", "install", "leaf")
+
+	admin.Run("stowage", "grant", "set", "newcomer", "reader:odd/cache")
+	reader.Run("npm", "install", "leaf")
+	Equal(t, "the package with the role that was missing", reader.Run("node", "-p", `require("leaf")`), s.installs("leaf")(straight))
 }
 
 // offerOddMaven fills the upstream with org.odd, whose files have no .sha1 but for one that is wrong.
