@@ -60,6 +60,8 @@ linters:
             - github.com/stowage-registry/stowage/console
             - github.com/stowage-registry/stowage/internal/ecosystem
             - github.com/stowage-registry/stowage/internal/fair
+            - github.com/stowage-registry/stowage/internal/shorthand
+            - github.com/stowage-registry/stowage/internal/timespan
             - github.com/stowage-registry/stowage/internal/wire
           deny:
             - {pkg: github.com/stowage-registry/stowage, desc: a shim reaches the backend only through gen/ and client/}

@@ -17,6 +17,7 @@ sql:
           by_alias: ByAltName
           file_ids: FileIDs
           ids: IDs
+          creator_ids: CreatorIDs
           namespace_ids: NamespaceIDs
           package_ids: PackageIDs
           repository_ids: RepositoryIDs
@@ -25,6 +26,7 @@ sql:
           served_url: ServedURL
           sha256s: SHA256s
           sha512s: SHA512s
+          url: URL
           version_ids: VersionIDs
         overrides:
           - db_type: date

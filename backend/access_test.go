@@ -28,12 +28,20 @@ const (
 	publisher
 	admin
 	root
+	// scoped is a token of the instance's admin that may only publish.
+	scoped
+	// member is a person whose group is an admin.
+	member
+	// job is a workload whose trust rule makes it an admin.
+	job
 
-	fromAdmin     = admin | root
-	fromPublisher = publisher | fromAdmin
+	fromAdmin     = admin | member | job | root
+	fromPublisher = publisher | scoped | fromAdmin
 	fromReader    = reader | fromPublisher
-	anyToken      = stranger | fromReader
-	everyone      = nobody | anyToken
+	// anyAdmin has the stranger, who is an admin of another namespace.
+	anyAdmin = stranger | fromAdmin
+	anyToken = stranger | fromReader
+	everyone = nobody | anyToken
 )
 
 // allowed says who may call each procedure on the private repository team/files.
@@ -74,9 +82,16 @@ var allowed = map[string]int{
 
 	"ListAuditEvents": fromAdmin,
 
-	"WhoAmI": anyToken, "CheckAccess": fromReader, "CreateToken": root,
-	"CreateClientToken": fromReader, "ListTokens": anyToken, "RevokeToken": anyToken,
-	"ListPrincipals": root, "SetPrincipalDisabled": root, "SetGrant": fromAdmin, "RemoveGrant": fromAdmin,
+	"WhoAmI": anyToken, "CheckAccess": fromReader, "CreateToken": fromAdmin &^ job, "CreateClientToken": fromReader &^ job,
+	"ListTokens": fromAdmin, "RevokeToken": anyToken, "RotateToken": anyToken, "NarrowToken": anyToken,
+	"ListPrincipals": fromAdmin, "SetPrincipalDisabled": anyAdmin, "OffboardPrincipal": anyAdmin, "RenamePrincipal": root,
+	"ListGrants": fromAdmin, "SetGrant": fromAdmin, "RemoveGrant": fromAdmin,
+
+	"GetSignInOptions": everyone, "BeginSignIn": everyone, "FinishSignIn": everyone, "CreateSession": anyToken &^ (member | job),
+	"SignOut": anyToken, "BeginLogin": everyone, "ApproveLogin": fromReader &^ job, "CollectLogin": everyone,
+
+	"CreateTrustRule": anyAdmin, "ListTrustRules": fromAdmin, "DeleteTrustRule": anyAdmin, "ExplainIdToken": anyAdmin, "ExchangeIdToken": job,
+	"SetIssuer": root, "ListIssuers": anyAdmin, "DeleteIssuer": root,
 }
 
 // openWhenPublic is all that a public repository gives to anyone.
@@ -85,12 +100,28 @@ var openWhenPublic = []string{
 	"GetVersion", "ListVersions", "ListFiles", "ListTags", "CheckAccess", "ResolveSources", "Fetch", "AcceptDocument",
 }
 
-// openToAnyTokenWhenPublic need a principal, or have large requests, which a caller with no token may not send.
-var openToAnyTokenWhenPublic = []string{"CheckVersions", "CreateClientToken", "FilterNames", "CacheVersion", "Forward"}
+// openToAnyTokenWhenPublic have large requests, which a caller with no token may not send.
+var openToAnyTokenWhenPublic = []string{"CheckVersions", "FilterNames", "CacheVersion", "Forward"}
+
+// makeTokens are closed to a workload wherever they are open to others.
+var makeTokens = []string{"CreateClientToken", "ApproveLogin"}
+
+func whenPublic(name string) int {
+	switch {
+	case slices.Contains(openWhenPublic, name):
+		return everyone
+	case slices.Contains(makeTokens, name):
+		return anyToken &^ job
+	case slices.Contains(openToAnyTokenWhenPublic, name):
+		return anyToken
+	}
+	return allowed[name]
+}
 
 func TestEveryProcedureAsEveryCaller(t *testing.T) {
 	t.Parallel()
-	EachTransport(t, Options{}, func(t *testing.T, r *Registry) {
+	issuer := NewIssuer(t, nil)
+	EachTransport(t, Options{Settings: issuer.Settings()}, func(t *testing.T, r *Registry) {
 		for name, public := range map[string]bool{"team/files": false, "team/open": true, "other/files": false} {
 			r.CreateRepository(t, &v1.CreateRepositoryRequest{Repository: name, Format: v1.Format_FORMAT_OCI, Public: public})
 			Check(t, publish(t, r.Admin, name, "p", "1", []byte("keeps the repository from being deleted")))
@@ -98,7 +129,9 @@ func TestEveryProcedureAsEveryCaller(t *testing.T) {
 		tokens := map[int]string{
 			nobody: "", stranger: r.Token(t, "stranger", "admin:other"), reader: r.Token(t, "reader", "reader:team"),
 			publisher: r.Token(t, "publisher", "publisher:team"), admin: r.Token(t, "boss", "admin:team"), root: AdminToken,
+			scoped: r.Token(t, "admin", "publisher:team"), member: r.SignIn(t, issuer, "member", "leads"), job: r.Trust(t, issuer, "job", "admin:team"),
 		}
+		r.Grant(t, "group:leads", "admin:team")
 		transport := r.Backend.InProcess()
 		if r.URL != r.BackendURL {
 			transport = connecthttp.NewTransport(client.NewHTTPClient(), r.BackendURL)
@@ -115,15 +148,15 @@ func TestEveryProcedureAsEveryCaller(t *testing.T) {
 				t.Errorf("%s has no row in the access table", spec.Procedure)
 				continue
 			}
-			public := private
-			if slices.Contains(openWhenPublic, name) {
-				public = everyone
-			} else if slices.Contains(openToAnyTokenWhenPublic, name) {
-				public = anyToken
-			}
-			for repository, callers := range map[string]int{"team/files": private, "team/open": public, "team/missing": private} {
+			for repository, callers := range map[string]int{"team/files": private, "team/open": whenPublic(name), "team/missing": private} {
 				for caller, token := range tokens {
-					checkVerdict(t, fmt.Sprintf("%s on %s as caller %06b", name, repository, caller),
+					if name == "SignOut" && caller == member {
+						token = r.SignIn(t, issuer, "member", "leads")
+					}
+					if repository == "team/missing" && caller == job && slices.Contains(makeTokens, name) {
+						continue // It is told first that there is no such repository.
+					}
+					checkVerdict(t, fmt.Sprintf("%s on %s as caller %09b", name, repository, caller),
 						invoke(t.Context(), transport, spec, token, repository), callers&caller != 0, caller == nobody)
 				}
 			}
@@ -138,6 +171,10 @@ func checkVerdict(t *testing.T, what string, err error, allowed, anonymous bool)
 	want := connect.CodePermissionDenied
 	if anonymous {
 		want = connect.CodeUnauthenticated
+	}
+	// It refuses an empty request for what that is, not for who sends it.
+	if strings.HasPrefix(what, "FinishSignIn") && err != nil && strings.Contains(err.Error(), "start again") {
+		return
 	}
 	if allowed && err != nil && slices.Contains(refusals, connect.CodeOf(err)) {
 		t.Errorf("%s: %v", what, err)
@@ -159,7 +196,7 @@ func invoke(ctx context.Context, transport connect.Transport, spec connect.Spec,
 	if field := target.Descriptor().Fields().ByName("header"); field != nil {
 		target = target.Mutable(field).Message()
 	}
-	for name, value := range map[protoreflect.Name]string{"repository": repository, "scope": repository, "namespace": "team"} {
+	for name, value := range map[protoreflect.Name]string{"repository": repository, "scope": repository, "namespace": "team", "code": "AAAA-AAAA-AAAA-AAAA"} {
 		if field := target.Descriptor().Fields().ByName(name); field != nil {
 			target.Set(field, protoreflect.ValueOfString(value))
 		}

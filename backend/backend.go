@@ -63,6 +63,7 @@ type Config struct {
 	// Ecosystems has the naming rules of every format.
 	Ecosystems []*ecosystem.Ecosystem
 
+	Auth       auth.Config
 	Accounting accounting.Config
 	Lifecycle  lifecycle.Config
 	Catalog    catalog.Config
@@ -84,7 +85,6 @@ type Backend struct {
 	DB *db.DB
 
 	server *connect.Server
-	clock  clockwork.Clock
 	stop   context.CancelFunc
 	loops  sync.WaitGroup
 }
@@ -117,14 +117,18 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 		config.ShimKey = rand.Text()
 	}
 	feed := changes.NewFeed(config.DB, config.Sole)
+	directory, err := auth.NewDirectory(config.DB, feed, config.Clock, config.Log, config.Auth)
+	if err != nil {
+		return nil, err
+	}
 	b := &Backend{
 		Parts: rpc.Parts{
-			ShimKey: config.ShimKey, Pools: config.Pools, Reads: config.Reads,
-			Audit: audit.NewLog(config.DB), Disk: config.Disk, Changes: feed, Log: config.Log, Auth: auth.NewDirectory(config.DB, feed, config.Clock),
+			ShimKey: config.ShimKey, Clock: config.Clock, Pools: config.Pools, Reads: config.Reads,
+			Audit: audit.NewLog(config.DB), Disk: config.Disk, Changes: feed, Log: config.Log, Auth: directory,
 			Ledger: ledger, Repositories: repository.New(config.DB, feed, ledger, config.Clock),
 			Catalog: catalog.New(config.DB, feed, ledger, config.Clock, config.Catalog),
 		},
-		DB: config.DB, clock: config.Clock,
+		DB: config.DB,
 	}
 	if err := b.assembleAdmission(ctx, config, installation.ID); err != nil {
 		return nil, err
@@ -152,6 +156,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	b.every(ctx, db.AnalyzeInterval, config.DB.AnalyzeGrown)
 	b.every(ctx, changes.PruneInterval, feed.Prune)
 	b.every(ctx, lastUseInterval, b.Auth.SaveLastUse)
+	b.every(ctx, auth.CleanUpInterval, b.Auth.CleanUp)
 	b.every(ctx, accounting.FlushInterval, ledger.Flush)
 	b.every(ctx, config.Accounting.DrainInterval, ledger.SaveUses)
 	b.every(ctx, lifecycle.HeartbeatInterval, marker.Beat)
@@ -170,7 +175,7 @@ func (b *Backend) every(ctx context.Context, interval time.Duration, work func(c
 			b.Log.WarnContext(ctx, "background work failed", "error", err)
 		}
 	}
-	ticker := b.clock.NewTicker(interval)
+	ticker := b.Clock.NewTicker(interval)
 	b.loops.Go(func() {
 		defer ticker.Stop()
 		for {
@@ -188,6 +193,7 @@ func (b *Backend) every(ctx context.Context, interval time.Duration, work func(c
 // Close saves what is buffered. Call it after the last request.
 func (b *Backend) Close() {
 	b.Remotes.Close()
+	b.Auth.Close()
 	b.stop()
 	b.loops.Wait()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/jonboulle/clockwork"
@@ -82,7 +83,7 @@ func (b *Backend) createDefaults(ctx context.Context, tx *db.Tx) error {
 			return err
 		}
 	}
-	return tx.MarkBootstrapped(ctx, b.clock.Now())
+	return tx.MarkBootstrapped(ctx, b.Clock.Now())
 }
 
 // ResetAdminToken replaces the admin's token. It needs only the database, and
@@ -99,7 +100,10 @@ func ResetAdminToken(ctx context.Context, database *db.DB, clock clockwork.Clock
 		if err := database.CheckMigrated(ctx); err != nil {
 			return err
 		}
-		secret, err = auth.NewDirectory(database, changes.NewFeed(database, false), clock).ResetAdminToken(ctx, tx)
+		directory, err := auth.NewDirectory(database, changes.NewFeed(database, false), clock, slog.Default(), auth.Config{})
+		if err == nil {
+			secret, err = directory.ResetAdminToken(ctx, tx)
+		}
 		return err
 	})
 	if err == nil {

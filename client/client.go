@@ -35,6 +35,8 @@ type Client struct {
 	Lifecycle    stowagev1connect.LifecycleServiceClient
 	Remotes      stowagev1connect.RemoteServiceClient
 	Auth         stowagev1connect.AuthServiceClient
+	SignIn       stowagev1connect.SignInServiceClient
+	Trust        stowagev1connect.TrustServiceClient
 	Admission    stowagev1connect.AdmissionServiceClient
 	Audit        stowagev1connect.AuditServiceClient
 
@@ -118,6 +120,8 @@ func New(transport connect.Transport, opts ...Option) *Client {
 		Lifecycle:    stowagev1connect.NewLifecycleServiceClient(shared),
 		Remotes:      stowagev1connect.NewRemoteServiceClient(shared),
 		Auth:         stowagev1connect.NewAuthServiceClient(shared),
+		SignIn:       stowagev1connect.NewSignInServiceClient(shared),
+		Trust:        stowagev1connect.NewTrustServiceClient(shared),
 		Admission:    stowagev1connect.NewAdmissionServiceClient(shared),
 		Audit:        stowagev1connect.NewAuditServiceClient(shared),
 	}

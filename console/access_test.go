@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"encoding/base64"
 	"net/http"
 	"net/url"
 	"slices"
@@ -30,8 +31,11 @@ func TestAReaderSeesNoActionAndNothingOfAnotherNamespace(t *testing.T) {
 			found := slices.DeleteFunc(pages["search"].rows(), func(name string) bool { return strings.Contains(name, "ledger") || name == "shop/checkout" })
 			Equal(t, "what "+who+" finds", found, v.finds)
 			for path, page := range pages {
-				page.lacks("secret", "vault", "Delete", "Restore", "Trash", "Audit", "Admission", "New ", "Change the quota", "Preview")
-				if posts := page.posts(); len(posts) > 0 && !strings.HasPrefix(path, "/ui/tokens/revoke") {
+				if !strings.HasPrefix(path, "/ui/tokens/change") { // That page speaks of a token's secret.
+					page.lacks("secret")
+				}
+				page.lacks("secret-", "vault", "Delete", "Restore", "Trash", "Audit", "Admission", "New n", "New r", "Change the quota", "Preview")
+				if posts := page.posts(); len(posts) > 0 && !strings.HasPrefix(path, "/ui/tokens/") {
 					t.Errorf("%s gets forms on %s: %q", who, path, posts)
 				}
 			}
@@ -62,7 +66,8 @@ func TestAReaderCannotSendAnAdminsForms(t *testing.T) {
 	}
 	before := events()
 	for _, action := range actions {
-		if status := reader.post(action, "retyped", "main/npm", "name", "x").StatusCode; status != http.StatusForbidden && status != http.StatusNotFound {
+		form := []string{"retyped", "main/npm", "name", "x", "principal", "x", "role", "ROLE_READER", "scope", "main", "grants", "reader:main"}
+		if status := reader.post(action, form...).StatusCode; status != http.StatusForbidden && status != http.StatusNotFound {
 			t.Errorf("a reader's post to %s gets %d", action, status)
 		}
 	}
@@ -83,7 +88,7 @@ func TestTheCookie(t *testing.T) {
 		reply := stranger.post(signInPage, "token", " "+AdminToken+"\r\n").Want(http.StatusSeeOther)
 		Equal(t, "the page after signing in", reply.Header.Get("Location"), "/ui/r/main/npm/package?name=p")
 		_, flags, _ := strings.Cut(reply.Header.Get("Set-Cookie"), "; ")
-		Equal(t, "its flags", flags, "Path=/ui/; Max-Age=43200; HttpOnly; SameSite=Lax")
+		Equal(t, "its flags", flags, "Path=/ui/; Max-Age=604800; HttpOnly; SameSite=Lax")
 
 		token := r.Token(t, "person", "admin:*")
 		person := signIn(t, r, token)
@@ -98,9 +103,18 @@ func TestTheCookie(t *testing.T) {
 			}
 		}
 
+		Equal(t, "whether the cookie is the token", strings.Contains(person.cookie, base64.RawURLEncoding.EncodeToString([]byte(token))), false)
+		ended := func(path string) {
+			t.Helper()
+			reply := person.get(path).Want(http.StatusSeeOther)
+			Equal(t, "the life of an ended session's cookie", reply.Cookies()[0].MaxAge, -1)
+			stranger.open(reply.Header.Get("Location"), "Your session has ended.")
+		}
 		Equal(t, "the cookie's life after signing out", person.post("/ui/sign-out").Cookies()[0].MaxAge, -1)
+		ended("/ui/search?q=p")
+		person = signIn(t, r, token)
 		person.send(person.open("/ui/tokens?principal=person").link("Revoke…"))
-		Equal(t, "the cookie's life once its token is revoked", person.get("/ui/tokens").Want(http.StatusSeeOther).Cookies()[0].MaxAge, -1)
+		ended("/ui/tokens")
 		r.Do(t, http.MethodGet, "/ui/tokens", nil).Want(http.StatusOK)
 		r.Do(t, http.MethodGet, "/ui/tokens", nil, As(token)).Want(http.StatusUnauthorized)
 	})

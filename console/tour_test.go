@@ -61,6 +61,7 @@ func (b *tab) inspectAll(prefix string, pages [][2]string) {
 var listPages = [][2]string{
 	{"home", ""}, {"search", "search?q=e"}, {"tokens", "tokens"}, {"upstreams", "upstreams"}, {"admission", "admission"}, {"audit", "audit"},
 	{"namespace", "n/main"}, {"usage", "n/main/usage?wait=1"}, {"trash", "n/main/trash"}, {"packages", "r/main/npm"}, {"retention", "r/main/npm/retention"},
+	{"roles", "access"}, {"principals", "access/principals"}, {"rules", "n/main/access/trust"}, {"issuers", "access/issuers"}, {"service-tokens", "n/main/tokens"},
 }
 
 func TestEveryPageOfAnEmptyInstance(t *testing.T) {
@@ -93,6 +94,8 @@ func TestEveryPageOfAFullInstance(t *testing.T) {
 	backdate(t, r)
 	storm(t, r)
 	long := strings.Repeat("long", 60)
+	r.Trust(t, NewIssuer(t, nil), "release", "publisher:main/npm")
+	r.Grant(t, "group:"+long, "reader:main")
 	publishFile(t, r, "main/files", long, long, long, nil)
 	b := openTab(t, r)
 	b.inspectAll("full", [][2]string{{"public", ""}})
@@ -105,7 +108,8 @@ func TestEveryPageOfAFullInstance(t *testing.T) {
 		{"setup-npm", "r/main/npm/setup"}, {"setup-maven", "r/main/maven/setup"}, {"setup-oci", "r/main/oci/setup"},
 		{"settings", "r/main/npm/settings"}, {"settings-remote", "r/main/mirror/settings"}, {"settings-virtual", "r/main/all/settings"},
 		{"delete-version", "r/main/npm/delete-version" + retry + "&version=2.1.0"}, {"delete-package", "r/main/npm/delete-package" + retry},
-		{"delete-repository", "r/main/npm/delete"}, {"empty-trash", "n/main/empty-trash"}, {"index", "r/main/oci/package?name=shop/checkout"},
+		{"delete-repository", "r/main/npm/delete"}, {"empty-trash", "n/main/empty-trash"}, {"new-rule", "n/main/access/trust/new"},
+		{"principal", "access/principal?name=admin"}, {"offboard", "access/offboard?name=admin"}, {"index", "r/main/oci/package?name=shop/checkout"},
 	}...))
 	b.follow("linux/arm64")
 	b.inspect("full-image")
@@ -125,6 +129,9 @@ func TestEveryPageOfAFullInstance(t *testing.T) {
 	b.follow("Done")
 	b.follow("Revoke a token of deploy")
 	b.inspect("full-revoke")
+	b.follow("Cancel")
+	b.follow("Rotate or narrow a token of deploy")
+	b.inspect("full-change-token")
 
 	b.visit("/ui/r/main/maven/delete")
 	b.fill("Type “main/maven” to go on", "main/maven")

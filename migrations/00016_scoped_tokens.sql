@@ -4,7 +4,7 @@ ALTER TABLE tokens
     -- It has the rows of token_grants, and not its principal's grants.
     ADD COLUMN scoped boolean NOT NULL DEFAULT false,
     -- The token that made it, and that it is revoked with.
-    ADD COLUMN parent_id uuid REFERENCES tokens;
+    ADD COLUMN parent_id uuid REFERENCES tokens ON DELETE CASCADE;
 CREATE INDEX tokens_parent ON tokens (parent_id) WHERE parent_id IS NOT NULL;
 
 CREATE TABLE token_grants (
@@ -17,13 +17,3 @@ CREATE TABLE token_grants (
 );
 CREATE TRIGGER changed AFTER UPDATE OR DELETE ON token_grants
 FOR EACH ROW EXECUTE FUNCTION record_change('access');
-
--- What each token may do, spelled as live_grants does.
-CREATE VIEW token_rights AS
-SELECT t.id AS token_id, g.role, g.scope FROM tokens t JOIN live_grants g ON g.principal_id = t.principal_id WHERE NOT t.scoped
-UNION ALL
-SELECT g.token_id, g.role, (coalesce(n.name, '*') || coalesce('/' || r.name, ''))::text
-FROM token_grants g
-LEFT JOIN namespaces n ON n.id = g.namespace_id
-LEFT JOIN repositories r ON r.id = g.repository_id
-WHERE n.deleted_at IS NULL AND r.deleted_at IS NULL;

@@ -4,6 +4,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -29,7 +30,8 @@ func Run(ctx context.Context, args []string, environment Environment) int {
 		Short: "An artifact registry for npm, Maven, OCI and plain files",
 		Long: "Stowage is an artifact registry for npm, Maven, OCI and plain files.\n\n" +
 			"Commands that manage a registry find it through STOWAGE_URL and STOWAGE_TOKEN.\n" +
-			"Without those they use the one that `stowage serve` runs for this user.",
+			"Without those they use the last `stowage login`, or else the registry that\n" +
+			"`stowage serve` runs for this user.",
 		Version: cmdutil.Version(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.PersistentFlags().BoolVar(&a.AsJSON, "json", false, "print JSON for scripts")
@@ -48,4 +50,12 @@ func Run(ctx context.Context, args []string, environment Environment) int {
 		return 1
 	}
 	return 0
+}
+
+// Main is Run for a whole argument list. Under the name of Docker's credential helper, it is that.
+func Main(ctx context.Context, args []string, environment Environment) int {
+	if filepath.Base(args[0]) == access.CredentialHelper {
+		return access.HelpDocker(&cmdutil.App{Environment: environment}, args[1:])
+	}
+	return Run(ctx, args[1:], environment)
 }

@@ -36,7 +36,7 @@ func TestFromBrowsingToFreedSpace(t *testing.T) {
 	admin.fail("retention apply main/maven", "no retention rules")
 	admin.run("retention preview main/maven --keep-newest 1", "g:a 2 - - g:a 3", "Would trash 2 versions and 0 builds, and purging them would free 20 KiB")
 	admin.run("retention set main/maven --target builds --keep-published 36h")
-	admin.run("retention set main/maven --keep-used 30d", "builds - - 0 - 36h0m0s - versions - - 0 30d - -", "next run")
+	admin.run("retention set main/maven --keep-used 30d", "builds - - 0 - 36h - versions - - 0 30d - -", "next run")
 	admin.run("retention preview main/maven", "keep everything in 2 packages")
 	admin.run("retention set main/maven --keep-newest 2")
 	admin.run("retention clear main/maven --target builds --json", `"rules": [ { "target": "versions", "keep_newest": 2 } ]`)

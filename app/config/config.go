@@ -10,12 +10,15 @@ import (
 	"os/user"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/stowage-registry/stowage/backend/accounting"
+	"github.com/stowage-registry/stowage/backend/auth"
+	"github.com/stowage-registry/stowage/backend/auth/oidc"
 	"github.com/stowage-registry/stowage/backend/lifecycle"
 	"github.com/stowage-registry/stowage/backend/remote"
 	"github.com/stowage-registry/stowage/internal/memory"
@@ -46,6 +49,9 @@ type Config struct {
 	LogFormat       string
 	ShutdownTimeout time.Duration
 	ShutdownDelay   time.Duration
+
+	// Auth has only what its own settings say.
+	Auth auth.Config
 
 	TLSCertFile    string
 	TLSKeyFile     string
@@ -130,7 +136,10 @@ func Load(sources Sources) (Config, error) {
 			return Config{}, fmt.Errorf("%s: %w", chosen.origin, err)
 		}
 	}
-	return config, config.complete(sources.Getenv)
+	if err := config.complete(sources.Getenv); err != nil {
+		return config, err
+	}
+	return config, config.checkSignIn()
 }
 
 type value struct{ text, origin string }
@@ -153,6 +162,26 @@ func (c *Config) complete(getenv func(string) string) (err error) {
 	}
 	c.DataDir, err = filepath.Abs(c.DataDir)
 	return err
+}
+
+func (c *Config) checkSignIn() error {
+	signIn := c.Auth.SignIn
+	fixesDomain := func(one oidc.Condition) bool { return one.Claim == "hd" && !strings.ContainsAny(one.Pattern, "*?") }
+	switch {
+	case c.Role == RoleShims:
+		return nil
+	case (signIn.Issuer == "") != (signIn.ClientID == ""):
+		return errors.New("oidc_issuer and oidc_client_id go together: set both, or neither")
+	case signIn.Issuer == "":
+		return nil
+	case c.ExternalURL == "":
+		return errors.New("oidc_issuer needs external_url, to which the provider sends people back")
+	case c.DatabaseURL != "" && c.EncryptionKey == "":
+		return errors.New("oidc_issuer needs encryption_key, under which people's refresh tokens are stored")
+	case signIn.Issuer == oidc.Google && !slices.ContainsFunc(signIn.RequiredClaims, fixesDomain):
+		return errors.New("any Google account could sign in: set oidc_required_claims to hd=YOUR_DOMAIN")
+	}
+	return nil
 }
 
 // DefaultDataDir is the user's place for application data.

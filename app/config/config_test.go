@@ -47,6 +47,7 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestMistakesAreNamed(t *testing.T) {
+	const signIn = "oidc_issuer: https://accounts.google.com/\noidc_client_id: x\n"
 	for file, want := range map[string]string{
 		"\ndatabse_url: x":              `:2: unknown key "databse_url"; the nearest is "database_url"`,
 		"Listen: :1":                    `the nearest is "listen"`,
@@ -68,10 +69,17 @@ func TestMistakesAreNamed(t *testing.T) {
 		"admin_token: short":            "32 characters",
 		"encryption_key: short":         "32 characters",
 		"external_url: registry:7070":   "must be a URL",
-		"role: shims":                   "needs backend_url",
-		"role: everything":              "is not one of",
-		"# caf\xe9\nlisten: :1":         "UTF-8",
-		"listen: :1\x00":                "control characters",
+		"oidc_issuer: http://id.test":   "HTTPS",
+		"oidc_issuer: https://id.test":  "go together",
+		"oidc_check_interval: 1d":       "at most 1h",
+		"oidc_required_claims: hd":      "CLAIM=PATTERN",
+		signIn:                          "needs external_url",
+		signIn + "external_url: https://r.test\ndatabase_url: x":            "needs encryption_key",
+		signIn + "external_url: https://r.test\noidc_required_claims: hd=*": "any Google account",
+		"role: shims":           "needs backend_url",
+		"role: everything":      "is not one of",
+		"# caf\xe9\nlisten: :1": "UTF-8",
+		"listen: :1\x00":        "control characters",
 	} {
 		if _, err := load(t, file, nil, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", file, err, want)

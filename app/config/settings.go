@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/stowage-registry/stowage/backend/accounting"
+	"github.com/stowage-registry/stowage/backend/auth/oidc"
 	"github.com/stowage-registry/stowage/backend/db"
+	"github.com/stowage-registry/stowage/internal/timespan"
 )
 
 // Setting is one key of the configuration.
@@ -36,8 +38,20 @@ var Settings = []Setting{
 	setting("encryption_key", "", secret, func(c *Config) *string { return &c.EncryptionKey }),
 	setting("log_level", "info", logLevel, func(c *Config) *slog.Level { return &c.LogLevel }),
 	setting("log_format", "text", oneOf("text", "json"), func(c *Config) *string { return &c.LogFormat }),
-	setting("shutdown_timeout", "30s", duration, func(c *Config) *time.Duration { return &c.ShutdownTimeout }),
-	setting("shutdown_delay", "0s", duration, func(c *Config) *time.Duration { return &c.ShutdownDelay }),
+	setting("shutdown_timeout", "30s", timespan.Parse, func(c *Config) *time.Duration { return &c.ShutdownTimeout }),
+	setting("shutdown_delay", "0s", timespan.Parse, func(c *Config) *time.Duration { return &c.ShutdownDelay }),
+
+	setting("max_token_ttl", "", positiveDuration, func(c *Config) *time.Duration { return &c.Auth.MaxTokenTTL }),
+	setting("oidc_issuer", "", oidc.ParseIssuerURL, func(c *Config) *string { return &c.Auth.SignIn.Issuer }),
+	setting("oidc_client_id", "", verbatim, func(c *Config) *string { return &c.Auth.SignIn.ClientID }),
+	setting("oidc_client_secret", "", verbatim, func(c *Config) *string { return &c.Auth.SignIn.ClientSecret }),
+	setting("oidc_scopes", "", words, func(c *Config) *[]string { return &c.Auth.SignIn.Scopes }),
+	setting("oidc_subject_claim", "sub", verbatim, func(c *Config) *string { return &c.Auth.SignIn.SubjectClaim }),
+	setting("oidc_name_claim", "", verbatim, func(c *Config) *string { return &c.Auth.SignIn.NameClaim }),
+	setting("oidc_groups_claim", "groups", verbatim, func(c *Config) *string { return &c.Auth.SignIn.GroupsClaim }),
+	setting("oidc_required_claims", "", conditions, func(c *Config) *[]oidc.Condition { return &c.Auth.SignIn.RequiredClaims }),
+	setting("oidc_check_interval", "15m", checkInterval, func(c *Config) *time.Duration { return &c.Auth.CheckInterval }),
+	setting("oidc_ca_file", "", path, func(c *Config) *string { return &c.Auth.CAFile }),
 
 	setting("tls_cert_file", "", path, func(c *Config) *string { return &c.TLSCertFile }),
 	setting("tls_key_file", "", path, func(c *Config) *string { return &c.TLSKeyFile }),
@@ -61,8 +75,8 @@ var Settings = []Setting{
 	setting("backend_timeout", "30s", positiveDuration, func(c *Config) *time.Duration { return &c.BackendTimeout }),
 	setting("min_free_space", "", ParseSize, func(c *Config) *int64 { return &c.MinFreeSpace }),
 
-	setting("trash_retention", "168h", duration, func(c *Config) *time.Duration { return &c.Lifecycle.TrashRetention }),
-	setting("gc_grace", "168h", duration, func(c *Config) *time.Duration { return &c.Lifecycle.GCGrace }),
+	setting("trash_retention", "168h", timespan.Parse, func(c *Config) *time.Duration { return &c.Lifecycle.TrashRetention }),
+	setting("gc_grace", "168h", timespan.Parse, func(c *Config) *time.Duration { return &c.Lifecycle.GCGrace }),
 	setting("retention_interval", "24h", positiveDuration, func(c *Config) *time.Duration { return &c.Lifecycle.RetentionInterval }),
 	setting("lifecycle_interval", "1m", positiveDuration, func(c *Config) *time.Duration { return &c.LifecycleInterval }),
 
@@ -79,7 +93,7 @@ var Settings = []Setting{
 	setting("upstream_check_interval", "1m", positiveDuration, func(c *Config) *time.Duration { return &c.UpstreamCheckInterval }),
 
 	setting("max_concurrent_upload_sessions", "", integer[int64], func(c *Config) *int64 { return &c.UploadCapacity }),
-	setting("upload_session_wait_timeout", "5s", duration, func(c *Config) *time.Duration { return &c.UploadWait }),
+	setting("upload_session_wait_timeout", "5s", timespan.Parse, func(c *Config) *time.Duration { return &c.UploadWait }),
 	setting("require_profile_approval", "false", boolean, func(c *Config) *bool { return &c.RequireProfileApproval }),
 	setting("upload_session_ttl", "24h", positiveDuration, func(c *Config) *time.Duration { return &c.UploadTTL }),
 	setting("body_idle_timeout", "5m", positiveDuration, func(c *Config) *time.Duration { return &c.BodyIdleTimeout }),

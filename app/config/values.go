@@ -17,6 +17,9 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/stowage-registry/stowage/backend/auth/oidc"
+	"github.com/stowage-registry/stowage/internal/timespan"
 )
 
 const (
@@ -57,7 +60,7 @@ func boolean(text string) (bool, error) {
 
 // urlLifetime has the bounds that S3 and GCS share.
 func urlLifetime(text string) (time.Duration, error) {
-	d, err := duration(text)
+	d, err := timespan.Parse(text)
 	if err == nil && (d < time.Second || d > 7*24*time.Hour) {
 		err = errors.New("it must be between 1s and 168h")
 	}
@@ -109,7 +112,8 @@ func positive[T int | int32 | int64](text string) (T, error) {
 
 // networks also takes a single address, as a network of one.
 func networks(text string) (parsed []netip.Prefix, err error) {
-	for _, word := range strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) }) {
+	listed, _ := words(text)
+	for _, word := range listed {
 		network, err := netip.ParsePrefix(word)
 		if address, isAddress := netip.ParseAddr(word); isAddress == nil {
 			network, err = address.Unmap().Prefix(address.Unmap().BitLen())
@@ -139,15 +143,32 @@ func aboveZero[T ~int | ~int32 | ~int64](n T, err error) (T, error) {
 	return n, err
 }
 
-func duration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%q is not a duration such as 30s, 5m or 168h", text)
+func positiveDuration(text string) (time.Duration, error) { return aboveZero(timespan.Parse(text)) }
+
+func checkInterval(text string) (time.Duration, error) {
+	d, err := positiveDuration(text)
+	if d > time.Hour {
+		return 0, errors.New("it can be at most 1h")
 	}
-	return d, nil
+	return d, err
 }
 
-func positiveDuration(text string) (time.Duration, error) { return aboveZero(duration(text)) }
+func words(text string) ([]string, error) {
+	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) }), nil
+}
+
+// conditions splits only at commas, since a group's name may have spaces.
+func conditions(text string) (parsed []oidc.Condition, _ error) {
+	for pair := range strings.SplitSeq(text, ",") {
+		claim, pattern, _ := strings.Cut(pair, "=")
+		one := oidc.Condition{Claim: strings.TrimSpace(claim), Pattern: strings.TrimSpace(pattern)}
+		if one.Claim == "" || one.Pattern == "" {
+			return nil, fmt.Errorf("%q is not CLAIM=PATTERN", pair)
+		}
+		parsed = append(parsed, one)
+	}
+	return parsed, nil
+}
 
 // ParseSize reads bytes with an optional unit: 1KB is 1,000 and 1KiB is 1,024.
 func ParseSize(text string) (int64, error) {

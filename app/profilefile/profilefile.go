@@ -18,6 +18,7 @@ import (
 
 	"github.com/stowage-registry/stowage/app/config"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/timespan"
 )
 
 // File mirrors v1.AdmissionProfile.
@@ -76,7 +77,7 @@ func (s *size) UnmarshalYAML(node *yaml.Node) error {
 }
 
 func (d *duration) UnmarshalYAML(node *yaml.Node) error {
-	parsed, err := time.ParseDuration(node.Value)
+	parsed, err := timespan.Parse(node.Value)
 	if *d = duration(parsed); err != nil {
 		return fmt.Errorf("line %d: %q is not a duration such as 500ms or 5s", node.Line, node.Value)
 	}

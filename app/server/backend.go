@@ -17,6 +17,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/remote"
 	"github.com/stowage-registry/stowage/backend/upload"
 	"github.com/stowage-registry/stowage/client"
+	"github.com/stowage-registry/stowage/console/ui"
 	"github.com/stowage-registry/stowage/internal/datadir"
 	"github.com/stowage-registry/stowage/internal/disk"
 	"github.com/stowage-registry/stowage/internal/redisconn"
@@ -75,8 +76,10 @@ func (s *Server) startBackend(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	identity := s.config.Auth
+	identity.EncryptionKey, identity.Proxy, identity.SignIn.ReturnURL = upstreams.EncryptionKey, upstreams.Proxy, s.config.ExternalURL+ui.ReturnPath
 	s.Backend, err = backend.New(ctx, backend.Config{
-		Remote: upstreams, ShimKey: s.config.ShimKey, Ecosystems: shims.Ecosystems(),
+		Auth: identity, Remote: upstreams, ShimKey: s.config.ShimKey, Ecosystems: shims.Ecosystems(),
 		Redis: shared, SignedURLLifetime: urlLifetime, RequireProfileApproval: s.config.RequireProfileApproval,
 		DB: database, Sole: s.embedded(), Disk: guard, Store: store, Clock: s.Clock, Telemetry: s.Telemetry, Log: s.Log,
 		Pools: s.pools, Reads: s.reads, Refusals: &s.refusals,

@@ -51,7 +51,10 @@ func (s *Server) routes() http.Handler {
 		}
 		withAliases = func(next http.Handler) http.Handler { return alias.Rewrite(shared, s.Clock, next) }
 		for _, format := range shims.Formats {
-			protocols = append(protocols, prefixRoute{format.Prefix, format.New(shared)})
+			shim := format.New(shared)
+			if protocols = append(protocols, prefixRoute{format.Prefix, shim}); format.RootPrefix != "" {
+				protocols = append(protocols, prefixRoute{format.RootPrefix, shim})
+			}
 		}
 		protocols = append(protocols, prefixRoute{ui.Prefix, console.New(shared, s.Clock)})
 		mux.Handle("GET /{$}", s.observed("/", http.RedirectHandler(ui.Root(s.config.ExternalURL), http.StatusFound)))

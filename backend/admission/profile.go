@@ -71,7 +71,7 @@ func ParseProfile(message *v1.AdmissionProfile) (*Profile, error) {
 		err = cmp.Or(err, nameErr, checkLimits("namespaces."+name, given, "reserved_concurrency", "headroom", "breaker"))
 	}
 	for name, given := range message.GetPrincipals() {
-		err = cmp.Or(err, names.CheckPrincipal(name), checkLimits("principals."+name, given, "headroom", "breaker", "max_principal_share"))
+		err = cmp.Or(err, names.CheckCaller(name), checkLimits("principals."+name, given, "headroom", "breaker", "max_principal_share"))
 	}
 	for name, given := range message.GetUpstreams() {
 		_, nameErr := names.ParseRepository(name)

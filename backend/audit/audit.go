@@ -60,6 +60,17 @@ const (
 	BlobDelete        Action = "blob.delete"
 	TokenCreate       Action = "token.create"
 	TokenRevoke       Action = "token.revoke"
+	TokenNarrow       Action = "token.narrow"
+	TrustCreate       Action = "trust.create"
+	TrustDelete       Action = "trust.delete"
+	TrustRefuse       Action = "trust.refuse"
+	IssuerSet         Action = "issuer.set"
+	IssuerDelete      Action = "issuer.delete"
+	PrincipalSignIn   Action = "principal.signin"
+	PrincipalGroups   Action = "principal.groups"
+	PrincipalSuspend  Action = "principal.suspend"
+	PrincipalOffboard Action = "principal.offboard"
+	PrincipalRename   Action = "principal.rename"
 	PrincipalDisable  Action = "principal.disable"
 	PrincipalEnable   Action = "principal.enable"
 	GrantSet          Action = "grant.set"
@@ -77,18 +88,25 @@ type Event struct {
 	Detail  string
 }
 
+// Who is a principal, and for a workload the job that it runs.
+type Who struct{ Name, Job string }
+
 type actorKey struct{}
 
-// WithActor names who makes the changes under ctx.
-func WithActor(ctx context.Context, principal string) context.Context {
-	return context.WithValue(ctx, actorKey{}, principal)
+// WithActor names who makes the changes under ctx. The value is read at each change.
+func WithActor(ctx context.Context, who *Who) context.Context {
+	return context.WithValue(ctx, actorKey{}, who)
+}
+
+func whoOf(ctx context.Context) Who {
+	if who, named := ctx.Value(actorKey{}).(*Who); named {
+		return *who
+	}
+	return Who{}
 }
 
 // Actor returns who makes the changes under ctx.
-func Actor(ctx context.Context) string {
-	actor, _ := ctx.Value(actorKey{}).(string)
-	return cmp.Or(actor, systemActor)
-}
+func Actor(ctx context.Context) string { return cmp.Or(whoOf(ctx).Name, systemActor) }
 
 // Record adds an event that commits with the change or not at all.
 func Record(ctx context.Context, tx *db.Tx, event Event) error {
@@ -96,7 +114,7 @@ func Record(ctx context.Context, tx *db.Tx, event Event) error {
 		event.Detail = strings.ToValidUTF8(event.Detail[:maxDetailBytes], "") + "..."
 	}
 	return tx.AppendAuditEvent(ctx, query.AppendAuditEventParams{
-		Namespace: event.Scope.Namespace, Repository: event.Scope.Repository, Actor: Actor(ctx),
+		Namespace: event.Scope.Namespace, Repository: event.Scope.Repository, Actor: Actor(ctx), Job: whoOf(ctx).Job,
 		Action: string(event.Action), Subject: event.Subject, Detail: event.Detail, At: event.At,
 	})
 }

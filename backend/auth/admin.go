@@ -8,6 +8,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 const adminPrincipal = "admin"
@@ -28,13 +29,17 @@ func (d *Directory) AdoptAdminToken(ctx context.Context, tx *db.Tx, instance que
 
 // ResetAdminToken issues a new admin token in place of the last one.
 func (d *Directory) ResetAdminToken(ctx context.Context, tx *db.Tx) (secret string, err error) {
-	secret = newSecret()
+	secret = newSecret(wire.TokenPrefix)
 	return secret, d.replaceAdminToken(ctx, tx, secret, "generated admin token")
 }
 
 // replaceAdminToken also restores the admin's role and enables it, since losing
 // either is as final as losing the token.
 func (d *Directory) replaceAdminToken(ctx context.Context, tx *db.Tx, secret, description string) error {
+	principal, _, err := d.ensurePrincipal(ctx, tx, query.CreatePrincipalParams{Name: adminPrincipal, Kind: query.PrincipalKindService})
+	if err != nil {
+		return err
+	}
 	revoked, err := tx.RevokeBootstrapTokens(ctx, d.clock.Now())
 	for _, id := range revoked {
 		if err == nil {
@@ -44,15 +49,11 @@ func (d *Directory) replaceAdminToken(ctx context.Context, tx *db.Tx, secret, de
 	if err != nil {
 		return err
 	}
-	principal, err := tx.UpsertPrincipal(ctx, query.UpsertPrincipalParams{Name: adminPrincipal, Now: d.clock.Now()})
-	if err != nil {
+	if err := d.setGrant(ctx, tx, principal.Principal, Grant{Role: Admin}); err != nil {
 		return err
 	}
-	if err := d.setGrant(ctx, tx, principal.ID, adminPrincipal, Grant{Role: Admin}); err != nil {
-		return err
-	}
-	spec := TokenSpec{Principal: adminPrincipal, Description: description}
-	if _, err := d.issue(ctx, tx, spec, secret, query.CreateTokenParams{PrincipalID: principal.ID, Bootstrap: true}); err != nil {
+	token := draft{principal: principal, CreateTokenParams: query.CreateTokenParams{Description: description, Bootstrap: true}}
+	if _, err := d.issue(ctx, tx, token, secret); err != nil {
 		return err
 	}
 	return tx.SetPrincipalDisabled(ctx, query.SetPrincipalDisabledParams{ID: principal.ID})

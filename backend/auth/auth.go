@@ -1,87 +1,102 @@
-// Package auth keeps principals, their grants and their tokens.
+// Package auth keeps principals, their grants and their tokens, and finds out who a caller is.
 package auth
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/jonboulle/clockwork"
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/stowage-registry/stowage/backend/audit"
+	"github.com/stowage-registry/stowage/backend/auth/oidc"
 	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
-	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
+	"github.com/stowage-registry/stowage/backend/secrets"
+	"github.com/stowage-registry/stowage/internal/certfile"
 )
 
-const maxCachedGrants = 100_000
+const (
+	// CleanUpInterval is how often CleanUp should run.
+	CleanUpInterval = 5 * time.Minute
+	// expiredTokensStay is how long a list can explain why a token has stopped working.
+	expiredTokensStay = 30 * 24 * time.Hour
+	maxCachedGrants   = 100_000
+)
+
+// Config has the settings about identity. The zero value has tokens and trust rules, and no sign-in.
+type Config struct {
+	// MaxTokenTTL is zero for no limit.
+	MaxTokenTTL time.Duration
+	SignIn      oidc.Config
+	// CAFile is for reaching the provider, and CheckInterval is how long its word on a person holds.
+	CAFile        string
+	CheckInterval time.Duration
+	EncryptionKey string
+	Proxy         httpproxy.Config
+}
 
 // Directory answers who a token belongs to, and changes who may do what.
 type Directory struct {
-	db          *db.DB
-	clock       clockwork.Clock
-	feed        *changes.Feed
-	credentials *changes.Cache[secretHash, *credential]
-	lookups     *db.Batcher[secretHash, *query.FindCredentialsRow]
-	uses        useLog
+	db     *db.DB
+	clock  clockwork.Clock
+	feed   *changes.Feed
+	log    *slog.Logger
+	config Config
+
+	credentials     *changes.Cache[secretHash, *credential]
+	tokenLookups    *db.Batcher[secretHash, *query.FindCredentialsRow]
+	jobTokenLookups *db.Batcher[secretHash, *query.JobToken]
+	uses            useLog
+	trust           trustCache
+	refusals        refusalLog
+
+	// provider and cipher are nil if people cannot sign in.
+	provider *oidc.Provider
+	cipher   *secrets.Cipher
+	checks   personChecks
 }
 
-// A fast hash is enough: secrets are long and random, not passwords.
-type secretHash [sha256.Size]byte
-
-func hashSecret(secret string) secretHash { return sha256.Sum256([]byte(secret)) }
-
-type credential struct {
-	expiresAt *time.Time
-	principal Principal
-}
-
-// NewDirectory returns a Directory on the database.
-func NewDirectory(database *db.DB, feed *changes.Feed, clock clockwork.Clock) *Directory {
-	return &Directory{
-		db: database, feed: feed, clock: clock, lookups: newLookups(database),
-		credentials: changes.NewCache[secretHash](maxCachedGrants, func(c *credential) int {
-			return 1 + len(c.principal.Grants)
-		}),
+// NewDirectory returns a Directory on the database. Close it after the last call.
+func NewDirectory(database *db.DB, feed *changes.Feed, clock clockwork.Clock, log *slog.Logger, config Config) (_ *Directory, err error) {
+	d := &Directory{
+		db: database, feed: feed, clock: clock, log: log, config: config,
+		credentials:  changes.NewCache[secretHash](maxCachedGrants, (*credential).weight),
+		tokenLookups: newTokenLookups(database), jobTokenLookups: newJobTokenLookups(database),
+		trust: newTrustCache(), refusals: newRefusalLog(),
 	}
+	if config.SignIn.Issuer == "" {
+		return d, nil
+	}
+	network := oidc.Network{Proxy: config.Proxy}
+	if config.CAFile != "" {
+		if network.Authorities, err = certfile.Authorities(config.CAFile); err != nil {
+			return nil, fmt.Errorf("oidc_ca_file: %w", err)
+		}
+	}
+	d.provider = oidc.NewProvider(config.SignIn, network, clock)
+	d.cipher, err = secrets.NewCipher(config.EncryptionKey, secrets.SignIn)
+	return d, err
 }
 
-// Authenticate returns the principal of a token. The result is shared: do not
-// change it.
-func (d *Directory) Authenticate(ctx context.Context, secret string) (*Principal, error) {
-	hash := hashSecret(secret)
-	found, err := d.credentials.Get(hash, d.feed.Access(), func() (*credential, error) { return d.load(ctx, hash) })
-	if err != nil {
-		return nil, err
-	}
+// Close waits for the provider's answers, since a refresh token that is not saved may be lost.
+func (d *Directory) Close() { d.checks.running.Wait() }
+
+// CleanUp deletes tokens that have long expired, and sessions and logins that have just.
+func (d *Directory) CleanUp(ctx context.Context) error {
 	now := d.clock.Now()
-	if found.expiresAt != nil && !now.Before(*found.expiresAt) {
-		return nil, fault.New(fault.Unauthenticated, "the token expired at %s", found.expiresAt.UTC().Format(time.RFC3339))
+	err := d.db.Write.DeleteExpiredTokens(ctx, query.DeleteExpiredTokensParams{Now: now, Before: now.Add(-expiredTokensStay)})
+	if err == nil {
+		err = d.db.Write.DeleteExpiredJobTokens(ctx, now)
 	}
-	d.uses.note(found.principal.TokenID, now)
-	return &found.principal, nil
-}
-
-func (d *Directory) load(ctx context.Context, hash secretHash) (*credential, error) {
-	row, err := d.lookups.Get(ctx, hash)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("look up token: %w", err)
-	case row == nil:
-		return nil, fault.New(fault.Unauthenticated, "the token is not valid")
-	case row.RevokedAt != nil:
-		return nil, fault.New(fault.Unauthenticated, "the token was revoked")
-	case row.DisabledAt != nil:
-		return nil, fault.New(fault.Unauthenticated, "the token's principal, %s, is disabled", row.Name)
-	}
-	grants, err := grantsOf(row.Scopes, row.Roles)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("delete expired tokens: %w", err)
 	}
-	return &credential{row.ExpiresAt, Principal{ID: row.PrincipalID, Name: row.Name, Grants: grants, TokenID: row.ID, Scoped: row.Scoped}}, nil
+	return nil
 }
 
 func (d *Directory) audit(ctx context.Context, tx *db.Tx, action audit.Action, scope names.Scope, principal, detail string) error {

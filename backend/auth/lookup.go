@@ -16,11 +16,25 @@ const (
 	unknownTokenPause = 5 * time.Millisecond
 )
 
+func newTokenLookups(database *db.DB) *db.Batcher[secretHash, *query.FindCredentialsRow] {
+	return newLookups(database.Read.FindCredentials,
+		func(row *query.FindCredentialsRow) []byte { return row.SecretHash },
+		func(row *query.FindCredentialsRow) bool { return refusalOf(row) == nil })
+}
+
+func newJobTokenLookups(database *db.DB) *db.Batcher[secretHash, *query.JobToken] {
+	return newLookups(database.Read.FindJobTokens,
+		func(row *query.JobToken) []byte { return row.SecretHash },
+		func(row *query.JobToken) bool { return row != nil })
+}
+
 // newLookups finds tokens with one query at a time, so that any number of bad ones take
 // one connection. The value is nil for an unknown token.
-func newLookups(database *db.DB) *db.Batcher[secretHash, *query.FindCredentialsRow] {
+func newLookups[Row any](
+	find func(context.Context, [][]byte) ([]Row, error), hashOf func(*Row) []byte, works func(*Row) bool,
+) *db.Batcher[secretHash, *Row] {
 	var notBefore time.Time
-	return db.NewSerialBatcher(maxBatch, func(ctx context.Context, wanted []secretHash) ([]*query.FindCredentialsRow, error) {
+	return db.NewSerialBatcher(maxBatch, func(ctx context.Context, wanted []secretHash) ([]*Row, error) {
 		time.Sleep(time.Until(notBefore))
 		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
@@ -28,14 +42,14 @@ func newLookups(database *db.DB) *db.Batcher[secretHash, *query.FindCredentialsR
 		for i := range wanted {
 			hashes[i] = wanted[i][:]
 		}
-		rows, err := database.Read.FindCredentials(ctx, hashes)
-		byHash := make(map[secretHash]*query.FindCredentialsRow, len(rows))
+		rows, err := find(ctx, hashes)
+		byHash := make(map[secretHash]*Row, len(rows))
 		for _, row := range rows {
-			byHash[secretHash(row.SecretHash)] = &row
+			byHash[secretHash(hashOf(&row))] = &row
 		}
-		found := make([]*query.FindCredentialsRow, len(wanted))
+		found := make([]*Row, len(wanted))
 		for i, hash := range wanted {
-			if found[i] = byHash[hash]; found[i] == nil || found[i].RevokedAt != nil || found[i].DisabledAt != nil {
+			if found[i] = byHash[hash]; !works(found[i]) {
 				notBefore = time.Now().Add(unknownTokenPause)
 			}
 		}

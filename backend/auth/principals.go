@@ -1,7 +1,11 @@
 package auth
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -12,129 +16,189 @@ import (
 	"github.com/stowage-registry/stowage/backend/names"
 )
 
-// ListPrincipals returns principals by name.
-func (d *Directory) ListPrincipals(ctx context.Context, after string, limit int32) ([]Principal, error) {
-	rows, err := d.db.Read.ListPrincipals(ctx, query.ListPrincipalsParams{After: after, MaxRows: limit})
+// lockedPrincipal is a row whose tokens and grants no one else can change.
+type lockedPrincipal struct {
+	query.Principal
+	// namespace is the one that manages it, or else the instance.
+	namespace names.Scope
+}
+
+func locked(row query.LockPrincipalRow) lockedPrincipal {
+	return lockedPrincipal{row.Principal, names.Scope{Namespace: row.Namespace}}
+}
+
+func lockPrincipal(ctx context.Context, tx *db.Tx, name string) (lockedPrincipal, error) {
+	row, err := tx.LockPrincipal(ctx, name)
+	if db.NoRows(err) {
+		err = fault.New(fault.NotFound, "principal %s not found: its first token or sign-in creates it", name)
+	}
+	return locked(row), err
+}
+
+func (d *Directory) ensurePrincipal(ctx context.Context, tx *db.Tx, wanted query.CreatePrincipalParams) (_ lockedPrincipal, created bool, _ error) {
+	wanted.Now = d.clock.Now()
+	_, err := tx.CreatePrincipal(ctx, wanted)
+	if err != nil && !db.NoRows(err) {
+		return lockedPrincipal{}, false, err
+	}
+	created = err == nil
+	principal, err := lockPrincipal(ctx, tx, wanted.Name)
+	return principal, created, err
+}
+
+// checkManages lets a namespace's admins at its service principals, for as long as those have no rights elsewhere.
+func checkManages(ctx context.Context, tx *db.Tx, by *Principal, principal lockedPrincipal) error {
+	if by.IsInstanceAdmin() {
+		return nil
+	}
+	if principal.Kind != query.PrincipalKindService || principal.NamespaceID == nil || !by.Has(Admin, principal.namespace) {
+		return fault.New(fault.PermissionDenied, "%s is not a service principal of a namespace that %s is an admin of", principal.Name, by.Name)
+	}
+	elsewhere, err := tx.HasRightsElsewhere(ctx, query.HasRightsElsewhereParams{ID: principal.ID, NamespaceID: *principal.NamespaceID})
+	if elsewhere {
+		return fault.New(
+			fault.PermissionDenied,
+			"%s has rights outside %s, so only an admin of the instance can manage it",
+			principal.Name,
+			principal.namespace,
+		)
+	}
+	return err
+}
+
+func (d *Directory) manage(ctx context.Context, by *Principal, name string, work func(*db.Tx, lockedPrincipal) error) error {
+	if err := names.CheckPrincipal(name); err != nil {
+		return err
+	}
+	return d.db.Transact(ctx, func(tx *db.Tx) error {
+		principal, err := lockPrincipal(ctx, tx, name)
+		if err == nil {
+			err = checkManages(ctx, tx, by, principal)
+		}
+		if err != nil {
+			return err
+		}
+		return work(tx, principal)
+	})
+}
+
+// ListPrincipals returns people and service principals by name: those of a namespace, or all if it is empty.
+func (d *Directory) ListPrincipals(ctx context.Context, namespace, after string, limit int32) ([]Principal, error) {
+	rows, err := d.db.Read.ListPrincipals(ctx, query.ListPrincipalsParams{Namespace: namespace, After: after, MaxRows: limit})
 	if err != nil {
 		return nil, err
 	}
 	principals := make([]Principal, len(rows))
 	for i, row := range rows {
-		grants, err := grantsOf(row.Scopes, row.Roles)
+		grants, err := parseGrants(row.Grants)
 		if err != nil {
 			return nil, err
 		}
-		principals[i] = Principal{Name: row.Name, Disabled: row.DisabledAt != nil, Grants: grants}
+		principals[i] = Principal{
+			Name: row.Name, Kind: row.Kind, Disabled: row.DisabledAt != nil, Namespace: row.Namespace, Grants: grants,
+			Groups: row.Groups, CheckedAt: row.CheckedAt, Suspension: *cmp.Or(row.Suspension, new("")), Email: *cmp.Or(row.Email, new("")),
+		}
 	}
 	return principals, nil
 }
 
 // SetDisabled stops or restarts all tokens of a principal.
-func (d *Directory) SetDisabled(ctx context.Context, principal string, disabled bool) error {
-	return d.changePrincipal(ctx, principal, func(tx *db.Tx, id uuid.UUID) error {
-		params, action := query.SetPrincipalDisabledParams{ID: id}, audit.PrincipalEnable
+func (d *Directory) SetDisabled(ctx context.Context, by *Principal, name string, disabled bool) error {
+	return d.manage(ctx, by, name, func(tx *db.Tx, principal lockedPrincipal) error {
 		if disabled {
-			params.DisabledAt, action = new(d.clock.Now()), audit.PrincipalDisable
+			if err := d.disable(ctx, tx, by, principal); err != nil {
+				return err
+			}
+			return d.audit(ctx, tx, audit.PrincipalDisable, principal.namespace, name, "")
 		}
-		if err := tx.SetPrincipalDisabled(ctx, params); err != nil {
+		if principal.DisabledByInstance && !by.IsInstanceAdmin() {
+			return fault.New(fault.PermissionDenied, "an admin of the instance has disabled %s, and only one of those can enable it", name)
+		}
+		if err := tx.SetPrincipalDisabled(ctx, query.SetPrincipalDisabledParams{ID: principal.ID}); err != nil {
 			return err
 		}
-		return d.audit(ctx, tx, action, names.Scope{}, principal, "")
+		return d.audit(ctx, tx, audit.PrincipalEnable, principal.namespace, name, "")
 	})
 }
 
-// SetGrant replaces the principal's role on the grant's scope. Its scoped tokens keep
-// no higher one.
-func (d *Directory) SetGrant(ctx context.Context, principal string, grant Grant) error {
-	return d.changePrincipal(ctx, principal, func(tx *db.Tx, id uuid.UUID) error {
-		return d.setGrant(ctx, tx, id, principal, grant)
-	})
-}
-
-// RemoveGrant takes the role on this scope from the principal and from its scoped tokens.
-func (d *Directory) RemoveGrant(ctx context.Context, principal string, scope names.Scope) error {
-	return d.changePrincipal(ctx, principal, func(tx *db.Tx, id uuid.UUID) error {
-		namespace, repository, err := scopeIDs(ctx, tx, scope)
-		if err != nil {
-			return err
-		}
-		_, err = tx.RemoveGrant(ctx, query.RemoveGrantParams{PrincipalID: id, NamespaceID: namespace, RepositoryID: repository})
-		hadNone := db.NoRows(err)
-		if err != nil && !hadNone {
-			return err
-		}
-		limited, err := tx.LimitTokenGrants(ctx, query.LimitTokenGrantsParams{
-			PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Inside: true,
-		})
-		if err != nil {
-			return err
-		}
-		if hadNone && limited == 0 {
-			return fault.New(fault.NotFound, "%s has no grant on exactly %s", principal, scope)
-		}
-		return d.audit(ctx, tx, audit.GrantRemove, scope, principal, "")
-	})
-}
-
-func (d *Directory) changePrincipal(ctx context.Context, name string, work func(*db.Tx, uuid.UUID) error) error {
-	if err := names.CheckPrincipal(name); err != nil {
+// disable ends sessions for good, since no list shows them to be revoked.
+func (d *Directory) disable(ctx context.Context, tx *db.Tx, by *Principal, principal lockedPrincipal) error {
+	now := d.clock.Now()
+	if err := tx.RevokeSessions(ctx, query.RevokeSessionsParams{PrincipalID: principal.ID, Now: now}); err != nil {
 		return err
 	}
-	return d.db.Transact(ctx, func(tx *db.Tx) error {
-		id, err := tx.LockPrincipal(ctx, name)
-		if db.NoRows(err) {
-			return fault.New(fault.NotFound, "principal %s not found: its first token creates it", name)
-		}
-		if err != nil {
-			return err
-		}
-		return work(tx, id)
+	return tx.SetPrincipalDisabled(ctx, query.SetPrincipalDisabledParams{
+		ID: principal.ID, DisabledAt: &now, ByInstance: principal.DisabledByInstance || by.IsInstanceAdmin(),
 	})
 }
 
-func (g Grant) check() error {
-	if g.Role < Reader || g.Role > Admin {
-		return fault.New(fault.InvalidArgument, "a grant's role must be reader, publisher or admin")
-	}
-	return nil
+// Offboarded is what Offboard has done, and left.
+type Offboarded struct {
+	RevokedTokens, RemovedGrants int64
+	// KnownTokens and KnownRules are ways in that it may have kept.
+	KnownTokens []Token
+	KnownRules  []string
 }
 
-func (d *Directory) setGrant(ctx context.Context, tx *db.Tx, id uuid.UUID, principal string, grant Grant) error {
-	if err := grant.check(); err != nil {
-		return err
-	}
-	namespace, repository, err := scopeIDs(ctx, tx, grant.Scope)
+// Offboard disables a principal, and leaves it nothing that enabling would bring back.
+func (d *Directory) Offboard(ctx context.Context, by *Principal, name string) (done Offboarded, err error) {
+	err = d.manage(ctx, by, name, func(tx *db.Tx, principal lockedPrincipal) (err error) {
+		id := principal.ID
+		if done.RevokedTokens, err = tx.RevokeAllTokens(ctx, query.RevokeAllTokensParams{PrincipalID: id, Now: d.clock.Now()}); err != nil {
+			return err
+		}
+		if done.RemovedGrants, err = tx.RemoveAllGrants(ctx, id); err != nil {
+			return err
+		}
+		if err := d.disable(ctx, tx, by, principal); err != nil {
+			return err
+		}
+		if err := tx.SuspendPerson(ctx, query.SuspendPersonParams{PrincipalID: id, Suspension: "an admin has offboarded them"}); err != nil {
+			return err
+		}
+		if done.KnownTokens, done.KnownRules, err = d.madeBy(ctx, tx, by, id); err != nil {
+			return err
+		}
+		return d.audit(ctx, tx, audit.PrincipalOffboard, principal.namespace, name,
+			fmt.Sprintf("tokens revoked: %d, grants removed: %d", done.RevokedTokens, done.RemovedGrants))
+	})
+	return done, err
+}
+
+// madeBy returns what a principal has made, itself or as another whose token it had, as far as the caller manages that.
+func (d *Directory) madeBy(ctx context.Context, tx *db.Tx, by *Principal, id uuid.UUID) (tokens []Token, rules []string, err error) {
+	makers, err := tx.ListPrincipalsKnownTo(ctx, id)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	before, err := tx.SetGrant(ctx, query.SetGrantParams{PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Role: int32(grant.Role)})
-	if err != nil {
-		return err
+	if tokens, err = tokensOf(tx.ListTokensMadeBy(ctx, query.ListTokensMadeByParams{CreatorIDs: makers, Now: d.clock.Now()})); err != nil {
+		return nil, nil, err
 	}
-	_, err = tx.LimitTokenGrants(ctx, query.LimitTokenGrantsParams{
-		PrincipalID: id, NamespaceID: namespace, RepositoryID: repository, Most: int32(grant.Role), Inside: before > int32(grant.Role),
-	})
-	if err != nil {
-		return err
+	rows, err := tx.ListTrustRulesMadeBy(ctx, makers)
+	for _, row := range rows {
+		if by.Has(Admin, names.Scope{Namespace: row.Namespace}) {
+			rules = append(rules, strings.TrimPrefix(row.Name, names.TrustPrefix))
+		}
 	}
-	return d.audit(ctx, tx, audit.GrantSet, grant.Scope, principal, grant.Role.String())
+	return slices.DeleteFunc(tokens, func(token Token) bool { return !by.Has(Admin, token.home()) }), rules, err
 }
 
-// scopeIDs ties a grant to rows, so that it does not pass to a later scope of
-// the same name.
-func scopeIDs(ctx context.Context, tx *db.Tx, scope names.Scope) (namespace, repository *uuid.UUID, err error) {
-	switch {
-	case scope.Repository != "":
-		var row query.FindRepositoryRow
-		row, err = tx.FindRepository(ctx, query.FindRepositoryParams{Namespace: scope.Namespace, Name: scope.Repository})
-		namespace, repository = &row.Repository.NamespaceID, &row.Repository.ID
-	case scope.Namespace != "":
-		var row query.Namespace
-		row, err = tx.GetNamespace(ctx, scope.Namespace)
-		namespace = &row.ID
+// Rename frees a principal's name and e-mail address.
+func (d *Directory) Rename(ctx context.Context, by *Principal, name, newName string) error {
+	if name == adminPrincipal {
+		return fault.New(fault.InvalidArgument, "admin keeps its name, by which the admin's token is restored")
 	}
-	if db.NoRows(err) {
-		err = fault.New(fault.RepositoryNotFound, "%s not found: create it before granting a role on it", scope)
+	if err := names.CheckPrincipal(newName); err != nil {
+		return err
 	}
-	return namespace, repository, err
+	err := d.manage(ctx, by, name, func(tx *db.Tx, principal lockedPrincipal) error {
+		if err := tx.RenamePrincipal(ctx, query.RenamePrincipalParams{ID: principal.ID, Name: newName}); err != nil {
+			return err
+		}
+		return d.audit(ctx, tx, audit.PrincipalRename, principal.namespace, name, "to "+newName)
+	})
+	if db.IsUniqueViolation(err) {
+		return fault.New(fault.AlreadyExists, "principal %s already exists", newName)
+	}
+	return err
 }

@@ -3,12 +3,8 @@ package auth
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -17,21 +13,27 @@ import (
 	"github.com/stowage-registry/stowage/backend/db/query"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
-	"github.com/stowage-registry/stowage/internal/wire"
 )
-
-const maxDescriptionBytes = 1024
 
 // Token is a stored token, with what it may do now.
 type Token struct {
-	query.Token
-	Principal string
-	Grants    []Grant
+	query.TokenDetail
+	Grants []Grant
+	// IsLastAdmin says that without it, only the provider or the server's machine could bring in an admin.
+	IsLastAdmin bool
 }
 
-func tokenOf(row query.GetTokenRow) (Token, error) {
-	grants, err := grantsOf(row.Scopes, row.Roles)
-	return Token{row.Token, row.Principal, grants}, err
+func tokenOf(row query.TokenDetail) (Token, error) {
+	grants, err := rightsOf(row)
+	return Token{TokenDetail: row, Grants: grants}, err
+}
+
+func tokensOf(rows []query.TokenDetail, err error) ([]Token, error) {
+	tokens := make([]Token, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		tokens[i], err = tokenOf(rows[i])
+	}
+	return tokens, err
 }
 
 func getToken(ctx context.Context, tx *db.Tx, id uuid.UUID) (Token, error) {
@@ -42,165 +44,153 @@ func getToken(ctx context.Context, tx *db.Tx, id uuid.UUID) (Token, error) {
 	return tokenOf(row)
 }
 
-// TokenSpec describes a token to create.
-type TokenSpec struct {
-	Principal   string
-	Grants      []Grant
-	Description string
-	// TTL is zero for a token that never expires.
-	TTL time.Duration
-}
+func tokenNotFound(id uuid.UUID) error { return fault.New(fault.NotFound, "token %s not found", id) }
 
-func newSecret() string {
-	var random [32]byte
-	rand.Read(random[:])
-	return wire.TokenPrefix + hex.EncodeToString(random[:])
-}
-
-func (s TokenSpec) check() error {
-	err := cmp.Or(names.CheckPrincipal(s.Principal), names.CheckText("description", s.Description, maxDescriptionBytes))
-	for _, grant := range s.Grants {
-		err = cmp.Or(err, grant.check())
+func lockToken(ctx context.Context, tx *db.Tx, id uuid.UUID) (_ lockedPrincipal, token Token, _ error) {
+	owner, err := tx.LockOwnerOfToken(ctx, id)
+	if err == nil {
+		token, err = getToken(ctx, tx, id)
 	}
-	return err
-}
-
-// highest keeps one grant on each scope.
-func highest(grants []Grant) []Grant {
-	grants = slices.SortedFunc(slices.Values(grants), func(a, b Grant) int {
-		return cmp.Or(strings.Compare(a.Scope.String(), b.Scope.String()), cmp.Compare(b.Role, a.Role))
-	})
-	return slices.CompactFunc(grants, func(a, b Grant) bool { return a.Scope == b.Scope })
-}
-
-// CreateToken gives the grants to a new principal, or else to the token alone. The
-// secret cannot be recovered later.
-func (d *Directory) CreateToken(ctx context.Context, spec TokenSpec) (token Token, secret string, err error) {
-	if err := spec.check(); err != nil {
-		return Token{}, "", err
-	}
-	secret = newSecret()
-	err = d.db.Transact(ctx, func(tx *db.Tx) error {
-		principal, err := tx.UpsertPrincipal(ctx, query.UpsertPrincipalParams{Name: spec.Principal, Now: d.clock.Now()})
-		if err != nil {
-			return err
-		}
-		row := query.CreateTokenParams{PrincipalID: principal.ID, Scoped: !principal.Created && len(spec.Grants) > 0}
-		if principal.Created {
-			for _, grant := range highest(spec.Grants) {
-				if err := d.setGrant(ctx, tx, principal.ID, spec.Principal, grant); err != nil {
-					return err
-				}
-			}
-		}
-		token, err = d.issue(ctx, tx, spec, secret, row)
-		return err
-	})
-	return token, secret, err
-}
-
-// CreateOwnToken creates a scoped token of the caller, with those of the grants that the
-// caller's own token has.
-func (d *Directory) CreateOwnToken(ctx context.Context, caller *Principal, spec TokenSpec) (token Token, secret string, err error) {
-	spec.Principal, secret = caller.Name, newSecret()
-	if err := spec.check(); err != nil {
-		return Token{}, "", err
-	}
-	err = d.changePrincipal(ctx, caller.Name, func(tx *db.Tx, id uuid.UUID) error {
-		// Only under the lock is what the caller may do sure to last.
-		own, err := getToken(ctx, tx, caller.TokenID)
-		if err != nil {
-			return err
-		}
-		if own.RevokedAt != nil {
-			return fault.New(fault.Unauthenticated, "the token was revoked")
-		}
-		rights, row := Principal{Grants: own.Grants}, query.CreateTokenParams{PrincipalID: id, Scoped: true}
-		spec.Grants = slices.DeleteFunc(slices.Clone(spec.Grants), func(grant Grant) bool { return !rights.Has(grant.Role, grant.Scope) })
-		// Otherwise whoever stole a token could keep its rights past its end. An admin could anyway.
-		if !rights.IsInstanceAdmin() {
-			row.ParentID, row.ExpiresAt = &own.ID, own.ExpiresAt
-		}
-		token, err = d.issue(ctx, tx, spec, secret, row)
-		return err
-	})
-	return token, secret, err
-}
-
-// issue completes a token's row and stores it, with the spec's grants if it is scoped.
-func (d *Directory) issue(ctx context.Context, tx *db.Tx, spec TokenSpec, secret string, row query.CreateTokenParams) (Token, error) {
-	hash := hashSecret(secret)
-	row.ID, row.SecretHash, row.Description, row.Now = uuid.Must(uuid.NewV7()), hash[:], spec.Description, d.clock.Now()
-	if end := row.Now.Add(spec.TTL); spec.TTL != 0 && (row.ExpiresAt == nil || end.Before(*row.ExpiresAt)) {
-		row.ExpiresAt = &end
-	}
-	id, err := tx.CreateToken(ctx, row)
 	if db.NoRows(err) {
-		return Token{}, fault.New(fault.AlreadyExists, "another token has this secret")
+		err = tokenNotFound(id)
 	}
-	if err != nil {
-		return Token{}, err
-	}
-	detail := strings.TrimSpace(id.String() + " " + spec.Description)
-	if row.Scoped {
-		grants := highest(spec.Grants)
-		if err := addTokenGrants(ctx, tx, id, grants); err != nil {
-			return Token{}, err
-		}
-		detail += fmt.Sprint(", scoped to ", grants)
-	}
-	if err := d.audit(ctx, tx, audit.TokenCreate, names.Scope{}, spec.Principal, detail); err != nil {
-		return Token{}, err
-	}
-	return getToken(ctx, tx, id)
+	return locked(query.LockPrincipalRow(owner)), token, err
 }
 
-func addTokenGrants(ctx context.Context, tx *db.Tx, id uuid.UUID, grants []Grant) error {
-	for _, grant := range grants {
-		namespace, repository, err := scopeIDs(ctx, tx, grant.Scope)
+// home is the scope whose admins manage the token.
+func (t Token) home() names.Scope { return names.Scope{Namespace: t.Namespace} }
+
+func (d *Directory) auditToken(ctx context.Context, tx *db.Tx, action audit.Action, token Token, detail string) error {
+	return d.audit(ctx, tx, action, token.home(), token.Principal, detail)
+}
+
+// changeToken runs work on a token that ListTokens would show to the caller.
+func (d *Directory) changeToken(ctx context.Context, by *Principal, id uuid.UUID, work func(*db.Tx, lockedPrincipal, Token) error) error {
+	return d.db.Transact(ctx, func(tx *db.Tx) error {
+		owner, token, err := lockToken(ctx, tx, id)
 		if err != nil {
 			return err
 		}
-		err = tx.AddTokenGrant(ctx, query.AddTokenGrantParams{TokenID: id, NamespaceID: namespace, RepositoryID: repository, Role: int32(grant.Role)})
-		if err != nil {
-			return err
+		inFamily := id == by.TokenID || token.ParentID != nil && *token.ParentID == by.TokenID
+		isOwn := owner.ID == by.ID && (inFamily || !by.Scoped)
+		if token.Kind == query.TokenKindSession || !isOwn && !by.Has(Admin, token.home()) {
+			return tokenNotFound(id)
 		}
-	}
-	return nil
+		return work(tx, owner, token)
+	})
 }
 
-// ListTokens returns tokens by age: one principal's, or all if it is empty. A scoped
-// caller that is no admin of the instance gets only itself and those that it has made.
-func (d *Directory) ListTokens(ctx context.Context, by *Principal, principal string, after uuid.UUID, limit int32) ([]Token, error) {
+// TokenFilter narrows a list by each field that is set.
+type TokenFilter struct{ Principal, Namespace string }
+
+// ListTokens returns tokens by age. Outside a namespace that it manages, the caller gets only
+// its own, and if it is scoped, only itself and those that it has made.
+func (d *Directory) ListTokens(ctx context.Context, by *Principal, filter TokenFilter, after uuid.UUID, limit int32) ([]Token, error) {
+	params := query.ListTokensParams{Principal: filter.Principal, Namespace: filter.Namespace, After: after, MaxRows: limit}
+	if filter.Principal != "" && filter.Principal != by.Name {
+		if err := cmp.Or(by.Require(Admin, names.Scope{Namespace: filter.Namespace}), names.CheckPrincipal(filter.Principal)); err != nil {
+			return nil, err
+		}
+	}
+	if !by.Has(Admin, names.Scope{Namespace: filter.Namespace}) {
+		if params.Principal = by.Name; by.Scoped {
+			params.Family = &by.TokenID
+		}
+	}
 	if err := d.SaveLastUse(ctx); err != nil {
 		return nil, err
 	}
-	params := query.ListTokensParams{Principal: principal, After: after, MaxRows: limit}
-	if by.Scoped && !by.IsInstanceAdmin() {
-		params.Family = &by.TokenID
+	tokens, err := tokensOf(d.db.Read.ListTokens(ctx, params))
+	if err != nil || !by.IsInstanceAdmin() {
+		return tokens, err
 	}
-	rows, err := d.db.Read.ListTokens(ctx, params)
-	tokens := make([]Token, len(rows))
-	for i := 0; i < len(rows) && err == nil; i++ {
-		tokens[i], err = tokenOf(query.GetTokenRow(rows[i]))
+	last, err := d.lastAdminToken(ctx, d.db.Read)
+	for i := range tokens {
+		tokens[i].IsLastAdmin = tokens[i].ID == last
 	}
 	return tokens, err
 }
 
-// RevokeToken ends a token that ListTokens would show to the caller, and those that depend on it.
-func (d *Directory) RevokeToken(ctx context.Context, by *Principal, id uuid.UUID) error {
-	return d.db.Transact(ctx, func(tx *db.Tx) error {
-		owner, err := tx.LockOwnerOfToken(ctx, id)
-		if err != nil && !db.NoRows(err) {
+// lastAdminToken returns no id unless there is exactly one.
+func (d *Directory) lastAdminToken(ctx context.Context, queries *query.Queries) (uuid.UUID, error) {
+	tokens, err := tokensOf(queries.ListAdminTokenCandidates(ctx, query.ListAdminTokenCandidatesParams{Now: d.clock.Now(), Role: int32(Admin)}))
+	tokens = slices.DeleteFunc(tokens, func(token Token) bool { return roleOn(token.Grants, names.Scope{}) < Admin })
+	if err != nil || len(tokens) != 1 {
+		return uuid.Nil, err
+	}
+	return tokens[0].ID, nil
+}
+
+// RevokeToken ends a token, and those that depend on it.
+func (d *Directory) RevokeToken(ctx context.Context, by *Principal, id uuid.UUID) (wasLastAdmin bool, err error) {
+	err = d.changeToken(ctx, by, id, func(tx *db.Tx, _ lockedPrincipal, token Token) error {
+		last, err := d.lastAdminToken(ctx, tx.Queries)
+		if err != nil {
 			return err
 		}
-		inFamily := id == by.TokenID || owner.ParentID != nil && *owner.ParentID == by.TokenID
-		if isOwn := owner.ID == by.ID && (inFamily || !by.Scoped); err != nil || !isOwn && !by.IsInstanceAdmin() {
-			return fault.New(fault.NotFound, "token %s not found", id)
-		}
-		if err := tx.RevokeToken(ctx, query.RevokeTokenParams{ID: id, Now: d.clock.Now()}); err != nil {
-			return err
-		}
-		return d.audit(ctx, tx, audit.TokenRevoke, names.Scope{}, owner.Name, id.String())
+		wasLastAdmin = last == id
+		return d.revoke(ctx, tx, token)
 	})
+	return wasLastAdmin, err
+}
+
+func (d *Directory) revoke(ctx context.Context, tx *db.Tx, token Token) error {
+	family, err := tx.ListTokenFamily(ctx, token.ID)
+	if err == nil {
+		err = tx.RevokeTokens(ctx, query.RevokeTokensParams{IDs: family, Now: d.clock.Now()})
+	}
+	if err != nil || token.Kind == query.TokenKindSession {
+		return err
+	}
+	return d.auditToken(ctx, tx, audit.TokenRevoke, token, token.ID.String())
+}
+
+func checkChangeable(token Token) error {
+	switch {
+	case token.Bootstrap:
+		return fault.New(fault.InvalidArgument, "the admin's own token is replaced by the setting admin_token, or by `stowage admin reset-token`")
+	case token.RevokedAt != nil:
+		return fault.New(fault.InvalidArgument, "token %s was revoked: create a new one", token.ID)
+	}
+	return nil
+}
+
+// NarrowToken leaves a token, and those that it has made, no more than the grants.
+func (d *Directory) NarrowToken(ctx context.Context, by *Principal, id uuid.UUID, grants []Grant) (narrowed Token, err error) {
+	if len(grants) == 0 {
+		return Token{}, fault.New(fault.InvalidArgument, "say which grants the token keeps; to leave it none, revoke it")
+	}
+	if err := cmp.Or(checkGrants(grants...), names.CheckSize("the list of grants", len(grants), maxTokenGrants)); err != nil {
+		return Token{}, err
+	}
+	err = d.changeToken(ctx, by, id, func(tx *db.Tx, _ lockedPrincipal, token Token) error {
+		if err := checkChangeable(token); err != nil {
+			return err
+		}
+		if grant, lacks := firstLacking(token.Grants, grants); lacks {
+			return fault.New(fault.InvalidArgument, "the token does not have %s, and narrowing adds nothing", grant)
+		}
+		if err := narrowFamily(ctx, tx, id, grants); err != nil {
+			return err
+		}
+		if narrowed, err = getToken(ctx, tx, id); err != nil {
+			return err
+		}
+		return d.auditToken(ctx, tx, audit.TokenNarrow, narrowed, fmt.Sprint(id, " to ", narrowed.Grants))
+	})
+	return narrowed, err
+}
+
+func narrowFamily(ctx context.Context, tx *db.Tx, id uuid.UUID, grants []Grant) error {
+	ids, err := tx.ListTokenFamily(ctx, id)
+	if err != nil {
+		return err
+	}
+	family, err := tokensOf(tx.GetTokens(ctx, ids))
+	for i := 0; i < len(family) && err == nil; i++ {
+		if err = tx.ClearTokenGrants(ctx, family[i].ID); err == nil {
+			err = addTokenGrants(ctx, tx, family[i].ID, intersect(family[i].Grants, grants))
+		}
+	}
+	return err
 }

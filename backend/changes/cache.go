@@ -34,3 +34,6 @@ func (c *Cache[K, V]) Get(key K, subject Subject, load func() (V, error)) (V, er
 	}
 	return value, err
 }
+
+// Forget makes the next Get load the value again.
+func (c *Cache[K, V]) Forget(key K) { c.entries.Invalidate(key) }

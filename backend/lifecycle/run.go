@@ -125,7 +125,7 @@ func (s *Service) RunTask(ctx context.Context, id uuid.UUID, lastAttempt bool) (
 	if err := progress(); err != nil {
 		return false, err
 	}
-	if ended, err = s.advance(audit.WithActor(ctx, task.Row.Actor), w, progress); err == nil {
+	if ended, err = s.advance(audit.WithActor(ctx, &audit.Who{Name: task.Row.Actor}), w, progress); err == nil {
 		return ended, nil
 	}
 

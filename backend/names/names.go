@@ -2,6 +2,7 @@
 package names
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 	"unicode"
@@ -104,6 +105,24 @@ func CheckPrincipal(name string) error {
 	}
 	return nil
 }
+
+// TrustPrefix starts the name of a trust rule's workloads. No other caller has a colon in its name.
+const TrustPrefix = "trust:"
+
+// CheckCaller checks the name of a principal, or of a rule's workloads.
+func CheckCaller(name string) error {
+	rule, isWorkload := strings.CutPrefix(name, TrustPrefix)
+	if !isWorkload {
+		return CheckPrincipal(name)
+	}
+	if namespace, own, inNamespace := strings.Cut(rule, "/"); inNamespace {
+		return cmp.Or(checkSegment("namespace", namespace), CheckRule(own))
+	}
+	return CheckRule(rule)
+}
+
+// CheckRule checks a trust rule's own name.
+func CheckRule(name string) error { return checkSegment("trust rule", name) }
 
 // CheckEntry checks the name of a package, version, file or tag.
 func CheckEntry(kind, name string) error {

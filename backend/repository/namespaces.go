@@ -109,6 +109,9 @@ func (s *Service) DeleteNamespace(ctx context.Context, name string) error {
 		if err := tx.TrashNamespace(ctx, query.TrashNamespaceParams{ID: namespace.ID, Now: now}); err != nil {
 			return err
 		}
+		if err := tx.ReleasePrincipals(ctx, namespace.ID); err != nil {
+			return err
+		}
 		return s.audit(ctx, tx, audit.NamespaceDelete, names.Scope{Namespace: name}, "")
 	})
 }

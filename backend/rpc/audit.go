@@ -44,7 +44,7 @@ func (s auditService) ListAuditEvents(ctx context.Context, request *v1.ListAudit
 		func(row query.AuditEvent) int64 { return row.ID },
 		func(row query.AuditEvent) *v1.AuditEvent {
 			return &v1.AuditEvent{
-				Id: row.ID, Time: timestamppb.New(row.At), Actor: row.Actor, Action: row.Action, Subject: row.Subject, Detail: row.Detail,
+				Id: row.ID, Time: timestamppb.New(row.At), Actor: row.Actor, Job: row.Job, Action: row.Action, Subject: row.Subject, Detail: row.Detail,
 				Scope: names.Scope{Namespace: row.Namespace, Repository: row.Repository}.String(),
 			}
 		})

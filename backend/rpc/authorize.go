@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/subtle"
-	"strings"
+	"time"
 
 	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/proto"
@@ -14,7 +14,6 @@ import (
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/repository"
-	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	api "github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 	"github.com/stowage-registry/stowage/internal/fair"
 	"github.com/stowage-registry/stowage/internal/wire"
@@ -23,8 +22,9 @@ import (
 // call is what authorization found out. It is taken from the headers and the
 // first message only, so it is the same on every transport.
 type call struct {
-	token     string
-	principal *auth.Principal
+	token           string
+	principal       *auth.Principal
+	authenticatedAt time.Time
 	// scope and repository are set by the rules that name one.
 	scope      names.Scope
 	repository *repository.Repository
@@ -40,6 +40,7 @@ type call struct {
 	limited bool
 	// tenant gets its namespace once the rule has passed.
 	tenant fair.Tenant
+	actor  audit.Who
 
 	repositories *repository.Service
 	info         *connect.CallInfo
@@ -62,29 +63,25 @@ func authorize(parts Parts) connect.ServerInterceptor {
 			if !known {
 				return connect.Errorf(connect.CodeUnimplemented, "procedure %s is not served", spec.Procedure)
 			}
-			if err := parts.Changes.CatchUp(ctx); err != nil {
-				return err
-			}
 			info, _ := connect.CallInfoForServerContext(ctx)
 			c := &call{principal: &auth.Principal{}, repositories: parts.Repositories, info: info}
 			c.byShim = parts.isShimKey(info.RequestHeader().Get(wire.ShimKeyHeader))
-			if err := c.authenticate(ctx, parts.Auth); err != nil {
+			if err := c.authenticate(ctx, &parts, spec); err != nil {
 				return err
 			}
 			if c.principal.Anonymous() && IsBulky(spec.Procedure) && !c.byShim {
 				return cmp.Or(c.foreign, anyToken(ctx, c, nil))
 			}
 			if spec.IdempotencyLevel != connect.IdempotencyNoSideEffects {
-				ctx = audit.WithActor(ctx, c.principal.Name)
+				ctx = audit.WithActor(ctx, &c.actor)
 			}
-			c.tenant.Principal = c.principal.Name
+			c.actAs(c.principal)
 			ctx = fair.WithTenant(context.WithValue(ctx, callKey{}, c), &c.tenant)
 			guarded := &guardedStream{ServerStream: stream, ctx: ctx}
 			guarded.decide = func(first proto.Message) error {
-				if err := c.confineForeign(spec, decide(ctx, c, first)); err != nil {
+				if err := c.apply(ctx, &parts, spec, decide, first); err != nil {
 					return err
 				}
-				c.tenant.Namespace = c.scope.Namespace
 				if err := checkSpace(parts.Disk, spec, first); err != nil {
 					return err
 				}
@@ -96,9 +93,35 @@ func authorize(parts Parts) connect.ServerInterceptor {
 	}
 }
 
+// maxHeaderAge is how long after its headers a message can arrive and still be judged as of then.
+const maxHeaderAge = time.Second
+
+// apply runs the rule. A caller can hold its first message back until after its token has ended.
+func (c *call) apply(ctx context.Context, parts *Parts, spec connect.Spec, decide rule, first proto.Message) error {
+	if parts.Clock.Since(c.authenticatedAt) >= maxHeaderAge {
+		c.token, c.principal, c.foreign = "", &auth.Principal{}, nil
+		if err := c.authenticate(ctx, parts, spec); err != nil {
+			return err
+		}
+	}
+	err := c.confineForeign(spec, decide(ctx, c, first))
+	if fault.Is(err, fault.PermissionDenied) {
+		parts.Auth.RecordDenial(ctx, c.principal, c.scope)
+	}
+	if err == nil {
+		c.tenant.Namespace = c.scope.Namespace
+		c.actAs(c.principal)
+	}
+	return err
+}
+
 // authenticate takes a package manager with another registry's credential for anonymous. Docker
 // sends its login for Docker Hub to every mirror.
-func (c *call) authenticate(ctx context.Context, directory *auth.Directory) error {
+func (c *call) authenticate(ctx context.Context, parts *Parts, spec connect.Spec) error {
+	if err := parts.Changes.CatchUp(ctx); err != nil {
+		return err
+	}
+	c.authenticatedAt = parts.Clock.Now()
 	header := c.info.RequestHeader().Get("Authorization")
 	if header == "" {
 		return nil
@@ -107,7 +130,12 @@ func (c *call) authenticate(ctx context.Context, directory *auth.Directory) erro
 	if !ok {
 		return fault.New(fault.Unauthenticated, "send the token as Bearer, or as the Basic password")
 	}
-	principal, err := directory.Authenticate(ctx, token)
+	// A token that is suspended would otherwise outlast the sign-out, and work again later.
+	if spec.Procedure == api.SignInServiceSignOutProcedure {
+		c.token = token
+		return nil
+	}
+	principal, err := parts.Auth.Authenticate(ctx, token)
 	switch {
 	case err == nil:
 		c.token, c.principal = token, principal
@@ -115,6 +143,12 @@ func (c *call) authenticate(ctx context.Context, directory *auth.Directory) erro
 		c.foreign, err = err, nil
 	}
 	return err
+}
+
+// actAs is repeated once the scope is known, on which a workload's name depends.
+func (c *call) actAs(principal *auth.Principal) {
+	c.principal = principal.On(c.scope)
+	c.tenant.Principal, c.actor = c.principal.Name, audit.Who{Name: c.principal.Name, Job: c.principal.Job}
 }
 
 // confineForeign lets such a caller read a public repository, and do nothing else.
@@ -153,200 +187,4 @@ func (s *guardedStream) Send(message any) error {
 		return err
 	}
 	return s.ServerStream.Send(message)
-}
-
-func anyone(context.Context, *call, proto.Message) error { return nil }
-
-func anyToken(_ context.Context, c *call, _ proto.Message) error {
-	if c.principal.Anonymous() {
-		return fault.New(fault.Unauthenticated, "authentication required: send a token")
-	}
-	return nil
-}
-
-func instanceAdmin(_ context.Context, c *call, _ proto.Message) error {
-	return c.require(auth.Admin, names.Scope{})
-}
-
-func onNamespace(role v1.Role) rule {
-	return func(_ context.Context, c *call, first proto.Message) (err error) {
-		if c.scope, err = names.ParseNamespace(first.(interface{ GetNamespace() string }).GetNamespace()); err != nil {
-			return err
-		}
-		return c.require(role, c.scope)
-	}
-}
-
-// readerOfAnyNamespaceNamed leaves a request that names none for its handler to filter.
-func readerOfAnyNamespaceNamed(ctx context.Context, c *call, first proto.Message) error {
-	if first.(interface{ GetNamespace() string }).GetNamespace() == "" {
-		return anyToken(ctx, c, first)
-	}
-	return onNamespace(auth.Reader)(ctx, c, first)
-}
-
-func adminOfScope(_ context.Context, c *call, first proto.Message) (err error) {
-	if c.scope, err = names.ParseScope(first.(interface{ GetScope() string }).GetScope()); err != nil {
-		return err
-	}
-	return c.require(auth.Admin, c.scope)
-}
-
-// onScope is for a request whose field `repository` may also name a namespace or the instance.
-func onScope(role v1.Role) rule {
-	return func(_ context.Context, c *call, first proto.Message) (err error) {
-		if c.scope, err = names.ParseScope(first.(interface{ GetRepository() string }).GetRepository()); err != nil {
-			return err
-		}
-		return c.require(role, c.scope)
-	}
-}
-
-func adminOfParent(_ context.Context, c *call, first proto.Message) error {
-	if err := c.parseRepository(first); err != nil {
-		return err
-	}
-	return c.require(auth.Admin, c.scope.Parent())
-}
-
-func onRepository(role v1.Role) rule {
-	return func(ctx context.Context, c *call, first proto.Message) error {
-		if err := c.parseRepository(first); err != nil {
-			return err
-		}
-		if err := c.require(role, c.scope); err != nil {
-			return err
-		}
-		return c.findRepository(ctx)
-	}
-}
-
-// publicOrReader gives the same refusal for a private repository and a missing one.
-func publicOrReader(ctx context.Context, c *call, first proto.Message) error {
-	if err := c.parseRepository(first); err != nil {
-		return err
-	}
-	err := c.findRepository(ctx)
-	if err == nil && c.repository.Public {
-		return nil
-	}
-	if err != nil && !fault.Is(err, fault.RepositoryNotFound) {
-		return err
-	}
-	return cmp.Or(c.require(auth.Reader, c.scope), err)
-}
-
-func tokenThatReads(ctx context.Context, c *call, first proto.Message) error {
-	if err := anyToken(ctx, c, first); err != nil {
-		return err
-	}
-	return publicOrReader(ctx, c, first)
-}
-
-// publisherOfHosted is for every call that could put content into a repository.
-func publisherOfHosted(ctx context.Context, c *call, first proto.Message) error {
-	if err := onRepository(auth.Publisher)(ctx, c, first); err != nil {
-		return err
-	}
-	return c.repository.MustBe(repository.KindHosted)
-}
-
-// readerOfContent tells a shim that has not asked for the sources that a remote repository
-// is not hosted, so that it does not take the cache for all there is.
-func readerOfContent(ctx context.Context, c *call, first proto.Message) error {
-	if err := publicOrReader(ctx, c, first); err != nil {
-		return err
-	}
-	c.readsContent = true
-	header := c.info.RequestHeader()
-	unresolved := header.Get(wire.FormatHeader) != "" && header.Get(wire.ShimKeyHeader) == ""
-	if c.repository.Kind == repository.KindVirtual || unresolved {
-		return c.repository.MustBe(repository.KindHosted)
-	}
-	return nil
-}
-
-func shimOfRemote(ctx context.Context, c *call, first proto.Message) error {
-	if err := publicOrReader(ctx, c, first); err != nil {
-		return err
-	}
-	c.readsContent = true
-	return cmp.Or(c.repository.MustBe(repository.KindRemote), c.mayFill(c.repository))
-}
-
-func shimOrInstanceAdmin(ctx context.Context, c *call, first proto.Message) error {
-	if c.byShim {
-		return nil
-	}
-	return instanceAdmin(ctx, c, first)
-}
-
-// mayFill keeps a reader from choosing what gets cached.
-func (c *call) mayFill(repo *repository.Repository) error {
-	if c.byShim || c.principal.Has(auth.Admin, repo.Name) {
-		return nil
-	}
-	return fault.New(fault.PermissionDenied,
-		"remote repository %s is used through its package protocol, by shims that have the backend's shim_key, or else by its admins", repo.Name)
-}
-
-func (c *call) canRead(repo *repository.Repository) bool {
-	return repo.Public || c.principal.Has(auth.Reader, repo.Name)
-}
-
-// publisherToPinAdminToUnpin follows from unpinning being a step towards deleting.
-func publisherToPinAdminToUnpin(ctx context.Context, c *call, first proto.Message) error {
-	if first.(*v1.PinVersionsRequest).GetUnpin() {
-		return onRepository(auth.Admin)(ctx, c, first)
-	}
-	return onRepository(auth.Publisher)(ctx, c, first)
-}
-
-func roleInRequest(ctx context.Context, c *call, first proto.Message) error {
-	if role := first.(*v1.CheckAccessRequest).GetRole(); role > auth.Reader {
-		return onRepository(role)(ctx, c, first)
-	}
-	return publicOrReader(ctx, c, first)
-}
-
-func (c *call) require(role v1.Role, scope names.Scope) error {
-	if c.principal.Has(role, scope) {
-		return nil
-	}
-	need := "the role " + strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_")) + " on " + scope.String()
-	if scope == (names.Scope{}) {
-		need = "the role admin on the instance"
-	}
-	if c.principal.Anonymous() {
-		return fault.New(fault.Unauthenticated, "authentication required: send a token with %s", need)
-	}
-	if c.principal.Scoped {
-		return fault.New(fault.PermissionDenied, "this scoped token of %s does not have %s", c.principal.Name, need)
-	}
-	return fault.New(fault.PermissionDenied, "%s does not have %s", c.principal.Name, need)
-}
-
-func (c *call) parseRepository(first proto.Message) (err error) {
-	switch stream := first.(type) {
-	case *v1.WriteUploadRequest:
-		first = stream.GetHeader()
-	case *v1.PutUploadRequest:
-		first = stream.GetHeader()
-	}
-	if !first.ProtoReflect().IsValid() {
-		return fault.New(fault.InvalidArgument, "the first message of an upload must be its header")
-	}
-	c.scope, err = names.ParseRepository(first.(interface{ GetRepository() string }).GetRepository())
-	return err
-}
-
-func (c *call) findRepository(ctx context.Context) (err error) {
-	if c.repository, err = c.repositories.Get(ctx, c.scope); err != nil {
-		return err
-	}
-	if expected := c.info.RequestHeader().Get(wire.FormatHeader); expected != "" && expected != c.repository.Format.String() {
-		return fault.New(fault.RepositoryNotFound, "repository %s has another format: %s", c.scope,
-			strings.ToLower(strings.TrimPrefix(c.repository.Format.String(), "FORMAT_")))
-	}
-	return nil
 }

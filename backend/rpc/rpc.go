@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/grpcreflect/v2"
+	"github.com/jonboulle/clockwork"
 
 	"github.com/stowage-registry/stowage/backend/accounting"
 	"github.com/stowage-registry/stowage/backend/admission"
@@ -46,6 +47,7 @@ type Parts struct {
 	Profiles     *records.Profiles
 	AdmissionLog *records.Log
 	Log          *slog.Logger
+	Clock        clockwork.Clock
 	// Disk is nil unless the database is on this machine.
 	Disk *disk.Guard
 	// ShimKey is never empty.
@@ -67,6 +69,8 @@ func NewServer(parts Parts, outer ...connect.ServerInterceptor) *connect.Server 
 	stowagev1connect.RegisterAuthServiceHandler(server, authService{parts})
 	stowagev1connect.RegisterAdmissionServiceHandler(server, admissionService{parts})
 	stowagev1connect.RegisterAuditServiceHandler(server, auditService{parts})
+	stowagev1connect.RegisterSignInServiceHandler(server, signInService{parts})
+	stowagev1connect.RegisterTrustServiceHandler(server, trustService{parts})
 	grpcreflect.Register(server)
 	return server
 }

@@ -39,7 +39,12 @@ func checkSpace(guard *disk.Guard, spec connect.Spec, first proto.Message) error
 		api.LifecycleServiceEmptyTrashProcedure, api.LifecycleServiceCollectGarbageProcedure, api.LifecycleServiceSetRetentionProcedure,
 		api.LifecycleServicePreviewRetentionProcedure, api.LifecycleServiceApplyRetentionProcedure,
 		api.AuthServiceRevokeTokenProcedure, api.AuthServiceSetPrincipalDisabledProcedure, api.AuthServiceRemoveGrantProcedure,
-		api.RemoteServiceSetBlockProcedure, api.RepositoryServiceUpdateRepositoryProcedure:
+		api.AuthServiceNarrowTokenProcedure, api.AuthServiceOffboardPrincipalProcedure, api.TrustServiceDeleteTrustRuleProcedure,
+		api.SignInServiceSignOutProcedure, api.RemoteServiceSetBlockProcedure, api.RepositoryServiceUpdateRepositoryProcedure:
+		return nil
+
+	// An admin must be able to sign in to free space.
+	case api.SignInServiceCreateSessionProcedure, api.SignInServiceFinishSignInProcedure, api.TrustServiceExplainIdTokenProcedure:
 		return nil
 
 	// These serve reads. What a fetch caches is checked as an upload is.

@@ -154,7 +154,7 @@ func (p Parts) parseCommit(ctx context.Context, given *v1.UploadCommit) (*upload
 	if err != nil {
 		return nil, err
 	}
-	c.principal = current
+	c.principal = current.On(c.scope)
 	if err := c.require(auth.Publisher, c.scope); err != nil {
 		return nil, err
 	}

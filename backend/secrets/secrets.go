@@ -12,8 +12,12 @@ import (
 // Purpose gives each kind of secret a key of its own. Stored secrets depend on its text.
 type Purpose string
 
-// UpstreamCredentials are what remote repositories sign in with.
-const UpstreamCredentials Purpose = "stowage upstream credentials"
+const (
+	// UpstreamCredentials are what remote repositories sign in with.
+	UpstreamCredentials Purpose = "stowage upstream credentials"
+	// SignIn covers people's refresh tokens, and sign-ins that are under way.
+	SignIn Purpose = "stowage sign-in"
+)
 
 // Cipher is safe for concurrent use.
 type Cipher struct{ aead cipher.AEAD }

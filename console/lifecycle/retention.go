@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowage-registry/stowage/console/ui"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/timespan"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -43,10 +44,10 @@ func describeKeeping(rule *v1.RetentionRule) string {
 		kept = append(kept, "the newest "+ui.Number(int64(newest)))
 	}
 	if used := rule.GetKeepUsedWithin().AsDuration(); used > 0 {
-		kept = append(kept, "those used within "+ui.Span(used))
+		kept = append(kept, "those used within "+timespan.Format(used))
 	}
 	if published := rule.GetKeepPublishedWithin().AsDuration(); published > 0 {
-		kept = append(kept, "those published within "+ui.Span(published))
+		kept = append(kept, "those published within "+timespan.Format(published))
 	}
 	if patterns := rule.GetKeepMatching(); len(patterns) > 0 {
 		kept = append(kept, "those matching "+strings.Join(patterns, ", "))

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/stowage-registry/stowage/internal/timespan"
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
@@ -66,6 +66,13 @@ func (f *Form) Complain(name, wanted string) {
 	f.Err = cmp.Or(f.Err, error(web.Refuse(http.StatusBadRequest, "%.60q is not %s", f.Typed(name), wanted)))
 }
 
+// Note keeps an error about what was typed, if it is the first.
+func (f *Form) Note(err error) {
+	if err != nil && f.Err == nil {
+		f.Err = web.Refuse(http.StatusBadRequest, "%s", err)
+	}
+}
+
 // Checked reads a switch.
 func (f *Form) Checked(name string) bool { return f.Entered(name) != "" }
 
@@ -85,13 +92,8 @@ func (f *Form) Span(name string) *durationpb.Duration {
 	if text == "" {
 		return nil
 	}
-	parsed, err := time.ParseDuration(text)
-	if digits, inDays := strings.CutSuffix(text, "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(digits, 10, 16)
-		parsed = time.Duration(days) * day
-	}
-	if err != nil || parsed < 0 {
+	parsed, err := timespan.Parse(text)
+	if err != nil {
 		f.Complain(name, "a time such as 30d, 12h or 5m")
 	}
 	return durationpb.New(parsed)
@@ -129,12 +131,12 @@ func Chosen[Enum ~int32](f *Form, name string, values map[string]int32) Enum {
 	return Enum(value)
 }
 
-// SpanOrNothing is Span for a duration that may not be set.
+// SpanOrNothing writes a duration that may not be set, as a form reads it.
 func SpanOrNothing(d *durationpb.Duration) string {
 	if d == nil {
 		return ""
 	}
-	return Span(d.AsDuration())
+	return timespan.Format(d.AsDuration())
 }
 
 // ExactSize writes a size so that saving it again does not round it.
@@ -154,6 +156,8 @@ type Question struct {
 	// Removes names what will go.
 	Removes []string
 	After   string
+	// Warning may be empty.
+	Warning string
 	Verb    string
 	// Action is where the answer goes, and back where a refusal leads.
 	Action, Back string

@@ -24,10 +24,16 @@ const (
 	Created         = "created"
 	Saved           = "saved"
 	UpstreamChecked = "checked"
+	Removed         = "removed"
+	LoginApproved   = "approved"
+	sessionEnded    = "ended"
 )
 
 var notices = map[string]string{
-	SignedOut:       "You have signed out. Your token stays valid.",
+	SignedOut:       "You have signed out. Your tokens stay valid.",
+	Removed:         "Removed.",
+	LoginApproved:   "Approved. You can go back to your terminal.",
+	sessionEnded:    "Your session has ended. Sign in again to go on.",
 	Trashed:         "Moved to the trash, from where you can restore it.",
 	Restored:        "Restored.",
 	RestoredPinned:  "Restored. It is pinned, so retention keeps it.",
@@ -99,7 +105,8 @@ func (h *Handler) ToVersion(repository, pkg, version string) string {
 func (v *Visit) sections() []Link {
 	links := []Link{{Label: "Browse", Href: v.Root}}
 	if v.Caller != nil {
-		links = append(links, Link{Label: "Tokens", Href: v.To(Instance, "tokens")}, Link{Label: "Upstreams", Href: v.To(Instance, "upstreams")})
+		links = append(links, Link{Label: "Tokens", Href: v.To(Instance, "tokens")}, Link{Label: "Access", Href: v.To(Instance, "access")},
+			Link{Label: "Upstreams", Href: v.To(Instance, "upstreams")})
 	}
 	if v.May(Admin, Instance) {
 		links = append(links, Link{Label: "Admission", Href: v.To(Instance, "admission")}, Link{Label: "Blocks", Href: v.To(Instance, "blocks")},
@@ -146,6 +153,7 @@ func (v *Visit) ScopeFrame(section string) Frame {
 	}
 	tab("Blocks", "blocks", v.May(Reader, v.Scope))
 	tab("Trash", "trash", isAdmin && Stores(v.Repository))
+	tab("Access", "access", isAdmin)
 	tab("Audit log", "audit", isAdmin)
 	tab("Settings", "settings", isAdmin && v.Repository != nil)
 	return f

@@ -14,40 +14,74 @@ import (
 	"github.com/stowage-registry/stowage/shims/web"
 )
 
-const (
-	// cookieName holds the token itself, so that any replica can serve the next page.
-	cookieName = "stowage_console"
-	// CookieLifetime is how long a sign-in lasts.
-	CookieLifetime = 12 * time.Hour
-	maxTokenBytes  = 2 << 10
-)
+// ReturnPath is where the identity provider sends people back to. Providers have it on record, so it never changes.
+const ReturnPath = Prefix + "sign-in/return"
 
-// identify takes the token from the header, as every route does, or else from the cookie.
+// SecretPage shows a new token once.
+const SecretPage = "tokens/created"
+
+// Cookie is one that only the console gets, and no script can read.
+type Cookie struct {
+	Name string
+	// Page is the part of the console that it is sent to.
+	Page     string
+	Lifetime time.Duration
+}
+
+// Session outlasts the session that it holds, so that the visitor is told when that has ended.
+var Session = Cookie{Name: "stowage_session", Lifetime: 7 * 24 * time.Hour}
+
+// Get returns "" if there is none.
+func (c Cookie) Get(v *Visit) string {
+	cookie, err := v.R.Cookie(c.Name)
+	if err != nil {
+		return ""
+	}
+	decoded, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // What is left of a broken one opens nothing.
+	return string(decoded)
+}
+
+// Set removes the cookie if the value is empty.
+func (c Cookie) Set(v *Visit, value string) {
+	if value == "" {
+		c.Lifetime = -time.Second
+	}
+	http.SetCookie(v.W, &http.Cookie{
+		Name: c.Name, Value: base64.RawURLEncoding.EncodeToString([]byte(value)), Path: v.Root + c.Page, MaxAge: int(c.Lifetime.Seconds()),
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(v.Origin(), "https:"),
+	})
+}
+
+// identify takes a token from the header, as every route does, or else the session from the cookie.
 func (v *Visit) identify(ctx context.Context) (context.Context, error) {
 	token, err := web.Token(v.R)
 	if err != nil {
 		return ctx, err
 	}
-	cookie, noCookie := v.R.Cookie(cookieName)
-	if token == "" && noCookie != nil {
+	if token != "" {
+		return v.ActAs(ctx, token)
+	}
+	session := Session.Get(v)
+	if session == "" {
 		return ctx, nil
 	}
-	fromCookie := token == ""
-	if fromCookie {
-		decoded, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // What is left of a broken one is no token.
-		token = string(decoded)
-	}
-	signedIn, err := v.ActAs(ctx, token)
-	if fromCookie && isUnauthenticated(err) {
-		v.SetCookie("", -time.Second)
+	signedIn, err := v.ActAs(ctx, session)
+	// A token that has rotated itself has no session left in which to show its successor.
+	if err != nil && (v.isSigningIn() || v.R.URL.Path == Prefix+SecretPage) {
 		return ctx, nil
+	}
+	if isUnauthenticated(err) {
+		Session.Set(v, "")
+		v.sessionEnded = true
 	}
 	return signedIn, err
 }
 
+func (v *Visit) isSigningIn() bool { return strings.HasPrefix(v.R.URL.Path, Prefix+"sign-in") }
+
 // ActAs sends no shim key, since the console fills no cache.
 func (v *Visit) ActAs(ctx context.Context, token string) (context.Context, error) {
-	if token == "" || len(token) > maxTokenBytes || strings.ContainsFunc(token, unicode.IsControl) {
+	if token == "" || len(token) > wire.MaxTokenBytes || strings.ContainsFunc(token, unicode.IsControl) {
 		return ctx, web.Invalid(v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED, "that is not a token")
 	}
 	ctx = wire.WithCaller(ctx, wire.Caller{Token: token})
@@ -62,14 +96,6 @@ func isUnauthenticated(err error) bool {
 	return web.ReasonOf(err) == v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED
 }
 
-// SetCookie signs the visitor in, or with a negative lifetime out.
-func (v *Visit) SetCookie(token string, lifetime time.Duration) {
-	http.SetCookie(v.W, &http.Cookie{
-		Name: cookieName, Value: base64.RawURLEncoding.EncodeToString([]byte(token)), Path: v.Root, MaxAge: int(lifetime.Seconds()),
-		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(v.Origin(), "https:"),
-	})
-}
-
 // May mirrors the backend's rule, to decide what a page offers.
 func (v *Visit) May(role v1.Role, scope string) bool {
 	return slices.ContainsFunc(v.Caller.GetGrants(), func(grant *v1.Grant) bool {
@@ -79,8 +105,12 @@ func (v *Visit) May(role v1.Role, scope string) bool {
 
 // SignInLink leads back to this page afterwards.
 func (v *Visit) SignInLink() string {
-	if !web.IsRead(v.R) || v.R.URL.Path == Prefix || v.R.URL.Path == Prefix+"sign-in" {
-		return v.To(Instance, "sign-in")
+	next, notice := v.Here(), ""
+	if !web.IsRead(v.R) || v.R.URL.Path == Prefix || v.isSigningIn() {
+		next = ""
 	}
-	return v.To(Instance, "sign-in", "next", v.Here())
+	if v.sessionEnded {
+		notice = sessionEnded
+	}
+	return v.To(Instance, "sign-in", "next", next, NoticeField, notice)
 }

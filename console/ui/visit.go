@@ -29,6 +29,8 @@ type Visit struct {
 	Refusal *web.Problem
 	// ShowsStored makes that form drop what was entered.
 	ShowsStored bool
+
+	sessionEnded bool
 }
 
 func (v *Visit) begin(ctx context.Context) (context.Context, error) {

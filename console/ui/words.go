@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -18,8 +17,6 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/shims"
 )
-
-const day = 24 * time.Hour
 
 // Tone is how a state looks.
 type Tone string
@@ -56,22 +53,6 @@ func Count[N int | int64](n N, noun string) string {
 
 // Moment writes a time in UTC.
 func Moment(at *timestamppb.Timestamp) string { return at.AsTime().Format("2 Jan 2006, 15:04") }
-
-// Span writes a duration as a form reads it.
-func Span(d time.Duration) string {
-	switch {
-	case d == 0:
-		return "0s"
-	case d%day == 0:
-		return fmt.Sprint(int64(d/day), "d")
-	case d%time.Hour == 0:
-		return strings.TrimSuffix(d.String(), "0m0s")
-	case d%time.Minute == 0:
-		return strings.TrimSuffix(d.String(), "0s")
-	default:
-		return d.Round(time.Millisecond).String()
-	}
-}
 
 // Word turns an enum value such as BREAKER_STATE_HALF_OPEN into "half open".
 func Word(value interface {

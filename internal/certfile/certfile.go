@@ -58,11 +58,16 @@ func Authorities(file string) (*x509.CertPool, error) {
 }
 
 func parseAuthorities(contents [][]byte) (*x509.CertPool, error) {
+	return ParseAuthorities(contents[0])
+}
+
+// ParseAuthorities is Authorities for a file's text.
+func ParseAuthorities(text []byte) (*x509.CertPool, error) {
 	pool, err := x509.SystemCertPool()
 	if err != nil {
 		pool = x509.NewCertPool()
 	}
-	if !pool.AppendCertsFromPEM(contents[0]) {
+	if !pool.AppendCertsFromPEM(text) {
 		return nil, errors.New("the file has no certificate in PEM form")
 	}
 	return pool, nil

@@ -19,7 +19,8 @@ var secrets = []struct {
 	{regexp.MustCompile(`(://)[^/\s"]+@`), "${1}REDACTED@"},           // a URL's user and password
 	{regexp.MustCompile(`(://[^\s"?]*\?)[^\s"]+`), "${1}REDACTED"},    // its query, which may be a signature
 	{regexp.MustCompile(`(/-/+user/+token/)[^"\n]+`), "${1}REDACTED"}, // npm's logout
-	{regexp.MustCompile(`stw_[0-9a-f]{16,}`), "stw_REDACTED"},         // a token, or most of one
+	{regexp.MustCompile(`stw_(job_)?[0-9a-f]{16,}`), "stw_REDACTED"},  // a token, or most of one
+	{regexp.MustCompile(`eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+`), "REDACTED"},  // an ID token
 }
 
 func redact(text string) string {

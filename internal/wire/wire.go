@@ -33,6 +33,14 @@ const TokenPrefix = "stw_"
 // opposed to one of ours that has ended.
 func IsForeign(token string) bool { return !strings.HasPrefix(token, TokenPrefix) }
 
+// MaxTokenBytes bounds any credential, of which ID tokens are the longest.
+const MaxTokenBytes = 16 << 10
+
+// IsIDToken reports whether a credential has the shape of a signed JWT.
+func IsIDToken(token string) bool {
+	return strings.HasPrefix(token, "ey") && strings.Count(token, ".") == 2
+}
+
 // Caller is who a program calls for, when it serves others as a shim does.
 type Caller struct {
 	// Token is empty for an anonymous caller.

@@ -78,7 +78,7 @@ func TestAccount(t *testing.T) {
 		r.refused(r.get("-/whoami", testenv.Anonymous), http.StatusUnauthorized, "token")
 
 		const login = "-/user/org.couchdb.user:anyone"
-		r.refused(r.Do(t, http.MethodPost, root+"-/v1/login", []byte("{}"), testenv.Anonymous), http.StatusNotFound, "no such route")
+		r.refused(r.Do(t, http.MethodPost, root+"-/v1/login", []byte("{}"), testenv.Anonymous), http.StatusNotFound, "no identity provider")
 		for _, header := range []string{testenv.Anonymous, testenv.As("an-expired-token")} {
 			reply := r.put(login, object{"name": "anyone", "password": token + "\n"}, header).Want(http.StatusCreated)
 			testenv.Equal(t, "token", testenv.JSON[object](reply)["token"], any(token))

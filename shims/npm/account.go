@@ -66,10 +66,14 @@ func (q *request) login(ctx context.Context) error {
 	}{true, "org.couchdb.user:" + caller.GetPrincipal().GetName(), token})
 }
 
-// logout lets npm forget the token. It is not revoked: login did not create it,
-// and other clients may use it.
+// logout revokes a token that a login in the browser created. Other clients may use any other.
+// npm forgets the token only after a success, so one that has ended gets that too.
 func (q *request) logout(ctx context.Context) error {
 	// npm puts the token in this path.
 	trace.SpanFromContext(ctx).SetAttributes(attribute.String("url.path", Prefix+q.Repository+"/-/user/token/REDACTED"))
+	_, err := q.Backend.SignIn.SignOut(ctx, &v1.SignOutRequest{})
+	if err != nil && web.ReasonOf(err) != v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED {
+		return err
+	}
 	return q.ok(http.StatusOK)
 }

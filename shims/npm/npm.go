@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/wire"
@@ -34,6 +35,9 @@ func protocol(config kit.Config) kit.Protocol {
 		manifests:  kit.NewCache(size/8, (*kit.Rendered).Weight),
 	}
 	return kit.Protocol{Fail: fail, Route: func(base *kit.Request) (kit.Methods, error) {
+		if strings.HasPrefix(base.R.URL.Path, "/-/"+exchangePath) {
+			return kit.Methods{Post: (&request{Request: base}).exchange}, nil
+		}
 		segments, err := base.ParsePath()
 		return (&request{Request: base, caches: shared}).route(segments), err
 	}}
@@ -45,9 +49,14 @@ func fail(q *kit.Request, problem web.Problem) {
 		// npm drops the body of a 401, but prints this header.
 		q.W.Header().Set("Npm-Notice", problem.Headline())
 	}
-	body, _ := json.Marshal(struct {
-		Error string `json:"error"`
-	}{problem.Message})
+	reply := struct {
+		Error   string `json:"error"`
+		Message string `json:"message,omitempty"`
+	}{Error: problem.Message}
+	if strings.Contains(q.R.URL.Path, "/-/"+exchangePath) {
+		reply.Message = problem.Message // Here clients read only this.
+	}
+	body, _ := json.Marshal(reply)
 	problem.Write(q.W, web.JSON, body)
 }
 

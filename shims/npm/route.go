@@ -60,6 +60,14 @@ func (q *request) routeService(rest []string) kit.Methods {
 		return kit.Methods{Get: q.reading(q.signingKeys)}
 	case path == "v1/search":
 		return kit.Methods{Get: q.reading(q.search)}
+	case path == "v1/login":
+		q.Anonymous = true // npm sends the token that it is about to replace.
+		return kit.Methods{Post: q.beginWebLogin}
+	case path == donePath:
+		q.Anonymous = true
+		return kit.Methods{Get: q.finishWebLogin}
+	case strings.HasPrefix(path, exchangePath):
+		return kit.Methods{Post: q.exchange}
 	case strings.HasPrefix(path, "user/org.couchdb.user:"):
 		return kit.Methods{Put: q.login}
 	case strings.HasPrefix(path, "user/token/"):

@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-registry/stowage/app/cli/cmdutil"
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/timespan"
 )
 
 type auditView struct {
@@ -23,6 +24,7 @@ type auditView struct {
 	Scope   string     `json:"scope"`
 	Subject string     `json:"subject"`
 	Detail  string     `json:"detail"`
+	Job     string     `json:"job,omitempty"`
 }
 
 func (auditView) Header() []string {
@@ -30,11 +32,14 @@ func (auditView) Header() []string {
 }
 
 func (v auditView) Row() []string {
+	if v.Job != "" {
+		v.Detail = strings.TrimSpace(v.Detail + " (job " + v.Job + ")")
+	}
 	return []string{cmdutil.ShowMoment(v.Time), v.Actor, v.Action, v.Scope, v.Subject, v.Detail}
 }
 
 func parseMoment(flag, text string) (at *timestamppb.Timestamp, err error) {
-	if ago, err := time.ParseDuration(text); err == nil {
+	if ago, err := timespan.Parse(text); err == nil {
 		return timestamppb.New(time.Now().Add(-ago)), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
@@ -61,7 +66,7 @@ func (a *app) audit() *cobra.Command {
 			return err
 		}
 		views, err := cmdutil.First(client.All(ctx, api.Audit.ListAuditEvents, request, (*v1.ListAuditEventsResponse).GetEvents), limit, func(e *v1.AuditEvent) auditView {
-			return auditView{e.GetId(), cmdutil.TimeOf(e.GetTime()), e.GetActor(), e.GetAction(), e.GetScope(), e.GetSubject(), e.GetDetail()}
+			return auditView{e.GetId(), cmdutil.TimeOf(e.GetTime()), e.GetActor(), e.GetAction(), e.GetScope(), e.GetSubject(), e.GetDetail(), e.GetJob()}
 		})
 		if err != nil {
 			return err

@@ -2,7 +2,6 @@ package access
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,45 +12,39 @@ import (
 )
 
 type principalView struct {
-	Name     string      `json:"name"`
-	Disabled bool        `json:"disabled"`
-	Grants   []grantView `json:"grants"`
+	Name       string      `json:"name"`
+	Disabled   bool        `json:"disabled"`
+	Grants     []grantView `json:"grants"`
+	Kind       string      `json:"kind"`
+	Namespace  string      `json:"namespace,omitempty"`
+	Groups     []string    `json:"groups,omitempty"`
+	Suspension string      `json:"suspension,omitempty"`
+	Email      string      `json:"email,omitempty"`
 }
 
-type grantView struct {
-	Role  string `json:"role"`
-	Scope string `json:"scope"`
+func viewPrincipal(p *v1.Principal) principalView {
+	return principalView{
+		p.GetName(), p.GetDisabled(), cmdutil.Mapped(p.GetGrants(), viewGrant), cmdutil.Word(p.GetKind()),
+		p.GetNamespace(), p.GetGroups(), p.GetSuspension(), p.GetEmail(),
+	}
 }
 
-func viewPrincipal(principal *v1.Principal) principalView {
-	return principalView{principal.GetName(), principal.GetDisabled(), cmdutil.Mapped(principal.GetGrants(), viewGrant)}
+func (principalView) Header() []string {
+	return []string{"NAME", "STATE", "GRANTS", "KIND", "E-MAIL", "GROUPS"}
 }
-
-func viewGrant(grant *v1.Grant) grantView {
-	return grantView{cmdutil.Word(grant.GetRole()), grant.GetScope()}
-}
-
-func showGrants(grants []grantView) string {
-	return strings.Join(cmdutil.Mapped(grants, func(g grantView) string { return g.Role + ":" + g.Scope }), " ")
-}
-
-func (principalView) Header() []string { return []string{"NAME", "STATE", "GRANTS"} }
 
 func (v principalView) Row() []string {
 	state := "enabled"
-	if v.Disabled {
+	switch {
+	case v.Disabled:
 		state = "disabled"
+	case v.Suspension != "":
+		state = "suspended"
 	}
-	return []string{v.Name, state, showGrants(v.Grants)}
-}
-
-func parseGrant(text string) (*v1.Grant, error) {
-	name, scope, ok := strings.Cut(text, ":")
-	if !ok {
-		return nil, fmt.Errorf("a grant is ROLE:NS, ROLE:NS/REPO or ROLE:*, not %q", text)
+	if v.Namespace != "" {
+		v.Kind += " of " + v.Namespace
 	}
-	role, err := cmdutil.ParseWord[v1.Role]("a role", name, v1.Role_name)
-	return &v1.Grant{Role: role, Scope: scope}, err
+	return []string{v.Name, state, showGrants(v.Grants), v.Kind, v.Email, strings.Join(v.Groups, ", ")}
 }
 
 func (a *app) whoami() *cobra.Command {
@@ -65,8 +58,9 @@ func (a *app) whoami() *cobra.Command {
 }
 
 func (a *app) principal() *cobra.Command {
-	list := a.Command("list", "List principals and their grants", func(ctx context.Context, api *client.Client, _ []string) error {
-		principals, err := client.Collect(client.All(ctx, api.Auth.ListPrincipals, &v1.ListPrincipalsRequest{}, (*v1.ListPrincipalsResponse).GetPrincipals))
+	list := a.Command("list [NS]", "List principals and their grants: all, or a namespace's", func(ctx context.Context, api *client.Client, args []string) error {
+		request := &v1.ListPrincipalsRequest{Namespace: strings.Join(args, "")}
+		principals, err := client.Collect(client.All(ctx, api.Auth.ListPrincipals, request, (*v1.ListPrincipalsResponse).GetPrincipals))
 		if err != nil {
 			return err
 		}
@@ -80,27 +74,41 @@ func (a *app) principal() *cobra.Command {
 			return a.Done("%s is %s.", args[0], state)
 		}
 	}
+	rename := a.Command("rename PRINCIPAL NEW_NAME", "Free a name and an e-mail address for someone else", func(ctx context.Context, api *client.Client, args []string) error {
+		if _, err := api.Auth.RenamePrincipal(ctx, &v1.RenamePrincipalRequest{Principal: args[0], NewName: args[1]}); err != nil {
+			return err
+		}
+		return a.Done("%s is now called %s.", args[0], args[1])
+	})
 	return cmdutil.Group("principal", "Manage the people and programs that hold tokens", list,
 		a.Command("disable PRINCIPAL", "Stop all of a principal's tokens", switchTo(true, "disabled")),
-		a.Command("enable PRINCIPAL", "Let a disabled principal's tokens work again", switchTo(false, "enabled")))
+		a.Command("enable PRINCIPAL", "Let a disabled principal's tokens work again", switchTo(false, "enabled")),
+		a.Command("offboard PRINCIPAL", "Disable a principal, revoke its tokens and remove its grants", a.offboard), rename)
 }
 
-func (a *app) grant() *cobra.Command {
-	set := a.Command("set PRINCIPAL ROLE:NS[/REPO]", "Give a role, in place of any on the same scope", func(ctx context.Context, api *client.Client, args []string) error {
-		grant, err := parseGrant(args[1])
-		if err != nil {
-			return err
-		}
-		if _, err := api.Auth.SetGrant(ctx, &v1.SetGrantRequest{Principal: args[0], Role: grant.GetRole(), Scope: grant.GetScope()}); err != nil {
-			return err
-		}
-		return a.Done("%s is now %s on %s.", args[0], cmdutil.Word(grant.GetRole()), grant.GetScope())
-	})
-	remove := a.Command("remove PRINCIPAL NS[/REPO]", "Take away the role on a scope, from scoped tokens too", func(ctx context.Context, api *client.Client, args []string) error {
-		if _, err := api.Auth.RemoveGrant(ctx, &v1.RemoveGrantRequest{Principal: args[0], Scope: args[1]}); err != nil {
-			return err
-		}
-		return a.Done("Removed the role of %s on %s.", args[0], args[1])
-	})
-	return cmdutil.Group("grant", "Change what a principal may do, with the tokens it has", set, remove)
+func (a *app) offboard(ctx context.Context, api *client.Client, args []string) error {
+	done, err := api.Auth.OffboardPrincipal(ctx, &v1.OffboardPrincipalRequest{Principal: args[0]})
+	if err != nil {
+		return err
+	}
+	known := cmdutil.Mapped(done.GetKnownTokens(), viewToken)
+	if a.AsJSON {
+		return cmdutil.PrintJSON(a.App, struct {
+			RevokedTokens int64       `json:"revoked_tokens"`
+			RemovedGrants int64       `json:"removed_grants"`
+			KnownTokens   []tokenView `json:"known_tokens"`
+			KnownRules    []string    `json:"known_rules"`
+		}{done.GetRevokedTokens(), done.GetRemovedGrants(), known, append([]string{}, done.GetKnownRules()...)})
+	}
+	err = a.Done("Disabled %s, revoked %s and removed %s.", args[0], cmdutil.Count(done.GetRevokedTokens(), "token"), cmdutil.Count(done.GetRemovedGrants(), "grant"))
+	if rules := done.GetKnownRules(); err == nil && len(rules) > 0 {
+		err = a.Done("\nCheck whose jobs these trust rules let in, since %s made them: %s.", args[0], strings.Join(rules, ", "))
+	}
+	if err != nil || len(known) == 0 {
+		return err
+	}
+	if err := a.Done("\n%s made these tokens for others, and may know their secrets. Rotate them:", args[0]); err != nil {
+		return err
+	}
+	return cmdutil.PrintList(a.App, known)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 	"github.com/stowage-registry/stowage/client"
 	"github.com/stowage-registry/stowage/console/ui"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
+	"github.com/stowage-registry/stowage/internal/wire"
 	"github.com/stowage-registry/stowage/shims"
 	"github.com/stowage-registry/stowage/shims/setup"
 )
@@ -45,13 +47,9 @@ func (a *app) setup() *cobra.Command {
 			if a.Target().Token != "" {
 				token.Repository, token.ReadOnly = target.Repository, token.GetReadOnly() || tool.OnlyReads
 				token.Description = "stowage setup " + tool.Name + " " + target.Repository
-				created, err := api.Auth.CreateClientToken(ctx, token)
-				if err != nil {
+				if target.User, target.Token, err = a.clientToken(ctx, api, token); err != nil {
 					return err
 				}
-				target.User, target.Token = created.GetToken().GetPrincipal(), created.GetSecret()
-				_, _ = fmt.Fprintf(a.Stderr, "Made the token %s, which has %s.\n", created.GetToken().GetId(),
-					cmp.Or(showGrants(viewToken(created.GetToken()).Grants), "no role"))
 			}
 			if scope != "" {
 				target.Scope = "@" + strings.TrimPrefix(scope, "@") + ":"
@@ -60,8 +58,38 @@ func (a *app) setup() *cobra.Command {
 		})
 	command.Flags().StringVar(&scope, "scope", "", "for npm, send only this `@scope` here and leave other packages to the usual registry")
 	command.Flags().BoolVar(&token.ReadOnly, "read-only", false, "make a token that cannot publish")
-	ttlFlag(command, &token.Ttl)
+	ttlFlag(command, &token.Ttl, &token.NeverExpires)
 	return command
+}
+
+// clientToken gives a job one of an hour, since it can make no other.
+func (a *app) clientToken(ctx context.Context, api *client.Client, request *v1.CreateClientTokenRequest) (user, secret string, err error) {
+	caller, err := api.Auth.WhoAmI(ctx, &v1.WhoAmIRequest{})
+	if err != nil {
+		return "", "", err
+	}
+	who := caller.GetPrincipal()
+	if who.GetKind() != v1.PrincipalKind_PRINCIPAL_KIND_WORKLOAD {
+		created, err := api.Auth.CreateClientToken(ctx, request)
+		if err == nil {
+			a.remark("Made the token %s, which has %s.", created.GetToken().GetId(), cmp.Or(showGrants(viewToken(created.GetToken()).Grants), "no role"))
+			a.remarkOnEnd(created.GetToken())
+		}
+		return userOf(who), created.GetSecret(), err
+	}
+	publishes := slices.ContainsFunc(who.GetGrants(), func(grant *v1.Grant) bool { return grant.GetRole() > v1.Role_ROLE_READER })
+	if request.GetReadOnly() && publishes || request.GetTtl() != nil || request.GetNeverExpires() {
+		return "", "", errors.New("a job's token lasts an hour and has all the roles of its trust rules: it can have no --ttl, and cannot be made read-only")
+	}
+	if secret = a.Target().Token; wire.IsIDToken(secret) {
+		exchanged, err := api.Trust.ExchangeIdToken(ctx, &v1.ExchangeIdTokenRequest{})
+		if err != nil {
+			return "", "", err
+		}
+		secret = exchanged.GetSecret()
+		a.remark("Exchanged the ID token for a token of an hour, which has %s.", showGrants(viewPrincipal(who).Grants))
+	}
+	return userOf(who), secret, nil
 }
 
 func (a *app) printSetup(tool setup.Tool, target setup.Target) error {

@@ -2,11 +2,11 @@ package cmdutil
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stowage-registry/stowage/internal/timespan"
 )
 
 // Age is a duration that may also be written in days.
@@ -14,13 +14,8 @@ type Age time.Duration
 
 // Set implements pflag.Value.
 func (a *Age) Set(text string) error {
-	span, err := time.ParseDuration(text)
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(number, 10, 16)
-		span = time.Duration(days) * day
-	}
-	if err != nil || span < 0 {
+	span, err := timespan.Parse(text)
+	if err != nil {
 		return fmt.Errorf("%q is not a time such as 30d or 12h", text)
 	}
 	*a = Age(span)
@@ -28,14 +23,10 @@ func (a *Age) Set(text string) error {
 }
 
 func (a *Age) String() string {
-	switch span := time.Duration(*a); {
-	case span == 0:
+	if *a == 0 {
 		return ""
-	case span%day == 0:
-		return fmt.Sprint(int64(span/day), "d")
-	default:
-		return span.String()
 	}
+	return timespan.Format(time.Duration(*a))
 }
 
 // Type implements pflag.Value.
@@ -43,5 +34,3 @@ func (*Age) Type() string { return "time" }
 
 // Proto is the age as the API takes it.
 func (a *Age) Proto() *durationpb.Duration { return durationpb.New(time.Duration(*a)) }
-
-const day = 24 * time.Hour

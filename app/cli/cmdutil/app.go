@@ -23,6 +23,8 @@ type Environment struct {
 type App struct {
 	Environment
 	AsJSON bool
+	// Named is set by a command that has the registry as its argument.
+	Named *Target
 }
 
 // Group is a command that only holds others. Cobra would answer an unknown one

@@ -26,26 +26,36 @@ const (
 	FullPage = 1000
 )
 
-type target struct{ URL, Token string }
+// Target is a registry, and the token to call it with.
+type Target struct{ URL, Token string }
 
-// Target sends the local admin's token only to the local registry.
-func (a *App) Target() target {
+// Target sends a saved token only to the registry that it is from.
+func (a *App) Target() Target {
+	if a.Named != nil {
+		return *a.Named
+	}
+	logins, _ := a.Logins() // Dial reports it.
 	dir := a.Getenv(config.Variable("data_dir"))
 	if dir == "" {
 		dir, _ = config.DefaultDataDir(a.Getenv)
+	} else {
+		logins.Current = ""
 	}
 	local := cmp.Or(datadir.ReadLine(datadir.Dir(dir).URL()), defaultURL)
-	found := target{
-		URL:   strings.TrimRight(cmp.Or(strings.TrimSpace(a.Getenv("STOWAGE_URL")), local), "/"),
-		Token: strings.TrimSpace(a.Getenv("STOWAGE_TOKEN")),
-	}
+	found := Target{URL: strings.TrimRight(cmp.Or(strings.TrimSpace(a.Getenv("STOWAGE_URL")), logins.Current, local), "/")}
+	found.Token = cmp.Or(strings.TrimSpace(a.Getenv("STOWAGE_TOKEN")), logins.Registries[found.URL].Token)
 	if found.Token == "" && strings.Replace(found.URL, "//localhost:", "//127.0.0.1:", 1) == local {
 		found.Token = cmp.Or(datadir.ReadLine(datadir.Dir(dir).AdminToken()), strings.TrimSpace(a.Getenv(config.Variable("admin_token"))))
 	}
 	return found
 }
 
-func (a *App) dial() (*client.Client, error) {
+// Dial returns a client for the Target.
+func (a *App) Dial() (*client.Client, error) {
+	// The variables alone must be enough, whatever the home directory holds.
+	if _, err := a.Logins(); err != nil && (a.Getenv("STOWAGE_URL") == "" || a.Getenv("STOWAGE_TOKEN") == "") {
+		return nil, err
+	}
 	to := a.Target()
 	httpClient := client.NewHTTPClient()
 	if file := strings.TrimSpace(a.Getenv("STOWAGE_CA_FILE")); file != "" {
@@ -66,7 +76,7 @@ func (a *App) Command(usage, short string, run Action) *cobra.Command {
 	return &cobra.Command{
 		Use: usage, Short: short, Args: ArgumentsOf(usage), ValidArgsFunction: a.completer(usage),
 		RunE: func(command *cobra.Command, args []string) error {
-			api, err := a.dial()
+			api, err := a.Dial()
 			if err != nil {
 				return err
 			}
@@ -86,7 +96,7 @@ func (a *App) completer(usage string) cobra.CompletionFunc {
 		if strings.Contains(word, "|") {
 			return strings.Split(word, "|"), cobra.ShellCompDirectiveNoFileComp
 		}
-		api, err := a.dial()
+		api, err := a.Dial()
 		if word = strings.TrimPrefix(word, "["); err != nil || !strings.HasPrefix(word, "NS") {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
@@ -110,7 +120,7 @@ func (a *App) Explain(err error) string {
 	case !isCall:
 		return err.Error()
 	case failure.Code() == connect.CodeUnauthenticated:
-		return failure.Message() + " (set STOWAGE_TOKEN)"
+		return failure.Message() + " (run `stowage login " + a.Target().URL + "`, or set STOWAGE_TOKEN)"
 	case client.ErrorInfo(err) != nil || failure.Code() == connect.CodeInternal && failure.IsRemote():
 		return failure.Message()
 	case errors.As(err, new(x509.UnknownAuthorityError)):

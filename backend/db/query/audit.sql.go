@@ -11,8 +11,8 @@ import (
 )
 
 const appendAuditEvent = `-- name: AppendAuditEvent :exec
-INSERT INTO audit_events (namespace, repository, actor, action, subject, detail, at)
-VALUES ($1, $2, $3, $4, $5, $6, $7)
+INSERT INTO audit_events (namespace, repository, actor, action, subject, detail, at, job)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 `
 
 type AppendAuditEventParams struct {
@@ -23,6 +23,7 @@ type AppendAuditEventParams struct {
 	Subject    string
 	Detail     string
 	At         time.Time
+	Job        string
 }
 
 func (q *Queries) AppendAuditEvent(ctx context.Context, arg AppendAuditEventParams) error {
@@ -34,12 +35,13 @@ func (q *Queries) AppendAuditEvent(ctx context.Context, arg AppendAuditEventPara
 		arg.Subject,
 		arg.Detail,
 		arg.At,
+		arg.Job,
 	)
 	return err
 }
 
 const listAuditEvents = `-- name: ListAuditEvents :many
-SELECT namespace, id, repository, actor, action, subject, detail, at FROM audit_events
+SELECT namespace, id, repository, actor, action, subject, detail, at, job FROM audit_events
 WHERE id < $1 AND ($2::text = '' OR actor = $2) AND ($3::text = '' OR subject = $3)
   AND ($4::text = '' OR $4 IN (action, split_part(action, '.', 1))) AND at >= $5 AND at < $6
 ORDER BY id DESC LIMIT $7
@@ -81,6 +83,7 @@ func (q *Queries) ListAuditEvents(ctx context.Context, arg ListAuditEventsParams
 			&i.Subject,
 			&i.Detail,
 			&i.At,
+			&i.Job,
 		); err != nil {
 			return nil, err
 		}
@@ -93,7 +96,7 @@ func (q *Queries) ListAuditEvents(ctx context.Context, arg ListAuditEventsParams
 }
 
 const listAuditEventsOfNamespace = `-- name: ListAuditEventsOfNamespace :many
-SELECT namespace, id, repository, actor, action, subject, detail, at FROM audit_events
+SELECT namespace, id, repository, actor, action, subject, detail, at, job FROM audit_events
 WHERE namespace = $1 AND ($2::text = '' OR repository = $2)
   AND id < $3 AND ($4::text = '' OR actor = $4) AND ($5::text = '' OR subject = $5)
   AND ($6::text = '' OR $6 IN (action, split_part(action, '.', 1))) AND at >= $7 AND at < $8
@@ -141,6 +144,7 @@ func (q *Queries) ListAuditEventsOfNamespace(ctx context.Context, arg ListAuditE
 			&i.Subject,
 			&i.Detail,
 			&i.At,
+			&i.Job,
 		); err != nil {
 			return nil, err
 		}

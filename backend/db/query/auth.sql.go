@@ -12,104 +12,120 @@ import (
 	"github.com/google/uuid"
 )
 
-const addTokenGrant = `-- name: AddTokenGrant :exec
-INSERT INTO token_grants (token_id, namespace_id, repository_id, role) VALUES ($1, $2, $3, $4)
-`
-
-type AddTokenGrantParams struct {
-	TokenID      uuid.UUID
-	NamespaceID  *uuid.UUID
-	RepositoryID *uuid.UUID
-	Role         int32
-}
-
-func (q *Queries) AddTokenGrant(ctx context.Context, arg AddTokenGrantParams) error {
-	_, err := q.db.Exec(ctx, addTokenGrant,
-		arg.TokenID,
-		arg.NamespaceID,
-		arg.RepositoryID,
-		arg.Role,
-	)
-	return err
-}
-
-const createToken = `-- name: CreateToken :one
-INSERT INTO tokens (id, principal_id, secret_hash, description, bootstrap, created_at, expires_at, scoped, parent_id)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
-ON CONFLICT (secret_hash) DO UPDATE SET revoked_at = NULL WHERE tokens.bootstrap AND excluded.bootstrap
+const createPrincipal = `-- name: CreatePrincipal :one
+INSERT INTO principals (name, kind, namespace_id, created_at) VALUES ($1, $2, $3, $4)
+ON CONFLICT (name) DO NOTHING
 RETURNING id
 `
 
-type CreateTokenParams struct {
-	ID          uuid.UUID
-	PrincipalID uuid.UUID
-	SecretHash  []byte
-	Description string
-	Bootstrap   bool
+type CreatePrincipalParams struct {
+	Name        string
+	Kind        PrincipalKind
+	NamespaceID *uuid.UUID
 	Now         time.Time
-	ExpiresAt   *time.Time
-	Scoped      bool
-	ParentID    *uuid.UUID
 }
 
-func (q *Queries) CreateToken(ctx context.Context, arg CreateTokenParams) (uuid.UUID, error) {
-	row := q.db.QueryRow(ctx, createToken,
-		arg.ID,
-		arg.PrincipalID,
-		arg.SecretHash,
-		arg.Description,
-		arg.Bootstrap,
+func (q *Queries) CreatePrincipal(ctx context.Context, arg CreatePrincipalParams) (uuid.UUID, error) {
+	row := q.db.QueryRow(ctx, createPrincipal,
+		arg.Name,
+		arg.Kind,
+		arg.NamespaceID,
 		arg.Now,
-		arg.ExpiresAt,
-		arg.Scoped,
-		arg.ParentID,
 	)
 	var id uuid.UUID
 	err := row.Scan(&id)
 	return id, err
 }
 
-const findCredentials = `-- name: FindCredentials :many
-SELECT t.secret_hash, t.id, t.expires_at, t.revoked_at, t.scoped, p.id AS principal_id, p.name, p.disabled_at,
-       ARRAY(SELECT g.scope FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::text[] AS scopes,
-       ARRAY(SELECT g.role FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::integer[] AS roles
-FROM tokens t JOIN principals p ON p.id = t.principal_id
-WHERE t.secret_hash = ANY($1::bytea[])
+const deletePrincipal = `-- name: DeletePrincipal :exec
+DELETE FROM principals WHERE id = $1
 `
 
-type FindCredentialsRow struct {
-	SecretHash  []byte
-	ID          uuid.UUID
-	ExpiresAt   *time.Time
-	RevokedAt   *time.Time
-	Scoped      bool
-	PrincipalID uuid.UUID
-	Name        string
-	DisabledAt  *time.Time
-	Scopes      []string
-	Roles       []int32
+func (q *Queries) DeletePrincipal(ctx context.Context, id uuid.UUID) error {
+	_, err := q.db.Exec(ctx, deletePrincipal, id)
+	return err
 }
 
-func (q *Queries) FindCredentials(ctx context.Context, secretHashes [][]byte) ([]FindCredentialsRow, error) {
-	rows, err := q.db.Query(ctx, findCredentials, secretHashes)
+const hasRightsElsewhere = `-- name: HasRightsElsewhere :one
+SELECT (EXISTS (SELECT FROM grants g WHERE g.principal_id = $1 AND g.namespace_id IS DISTINCT FROM $2::uuid)
+    OR EXISTS (SELECT FROM tokens t JOIN token_grants k ON k.token_id = t.id
+               WHERE t.principal_id = $1 AND t.revoked_at IS NULL AND k.namespace_id IS DISTINCT FROM $2::uuid))::boolean
+`
+
+type HasRightsElsewhereParams struct {
+	ID          uuid.UUID
+	NamespaceID uuid.UUID
+}
+
+// HasRightsElsewhere counts grants on repositories in the trash too, which a restore brings back.
+func (q *Queries) HasRightsElsewhere(ctx context.Context, arg HasRightsElsewhereParams) (bool, error) {
+	row := q.db.QueryRow(ctx, hasRightsElsewhere, arg.ID, arg.NamespaceID)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const listGrants = `-- name: ListGrants :many
+WITH held AS (
+    SELECT g.principal_id, g.role, g.scope, g.via FROM principal_grants g
+    UNION ALL
+    SELECT t.principal_id, g.role, g.scope, 'token:' || t.id
+    FROM tokens t JOIN live_token_grants g ON g.token_id = t.id
+    WHERE NOT t.capped AND t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > $3::timestamptz)
+), named AS (
+    SELECT p.name, h.role, h.scope, h.via, (p.disabled_at IS NOT NULL OR coalesce(m.suspension, '') <> '')::boolean AS inactive,
+           ((h.scope || ' ' || p.name || ' ' || h.via) COLLATE "C")::text AS position
+    FROM held h JOIN principals p ON p.id = h.principal_id LEFT JOIN people m ON m.principal_id = p.id
+    WHERE ($4::text = '' OR $4::text IN (p.name, h.via))
+      AND (p.id = $5::uuid OR EXISTS (
+          SELECT FROM unnest($6::text[]) AS wanted
+          WHERE wanted IN ('*', h.scope, split_part(h.scope, '/', 1)) OR h.scope IN ('*', split_part(wanted, '/', 1))))
+)
+SELECT name, role, scope, via, inactive, position FROM named WHERE named.position > $1::text ORDER BY named.position LIMIT $2
+`
+
+type ListGrantsParams struct {
+	After     string
+	MaxRows   int32
+	Now       time.Time
+	Principal string
+	Own       uuid.UUID
+	Scopes    []string
+}
+
+type ListGrantsRow struct {
+	Name     string
+	Role     int32
+	Scope    string
+	Via      string
+	Inactive bool
+	Position string
+}
+
+// ListGrants shows the grants that overlap one of @scopes, and all of the principal @own.
+func (q *Queries) ListGrants(ctx context.Context, arg ListGrantsParams) ([]ListGrantsRow, error) {
+	rows, err := q.db.Query(ctx, listGrants,
+		arg.After,
+		arg.MaxRows,
+		arg.Now,
+		arg.Principal,
+		arg.Own,
+		arg.Scopes,
+	)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []FindCredentialsRow
+	var items []ListGrantsRow
 	for rows.Next() {
-		var i FindCredentialsRow
+		var i ListGrantsRow
 		if err := rows.Scan(
-			&i.SecretHash,
-			&i.ID,
-			&i.ExpiresAt,
-			&i.RevokedAt,
-			&i.Scoped,
-			&i.PrincipalID,
 			&i.Name,
-			&i.DisabledAt,
-			&i.Scopes,
-			&i.Roles,
+			&i.Role,
+			&i.Scope,
+			&i.Via,
+			&i.Inactive,
+			&i.Position,
 		); err != nil {
 			return nil, err
 		}
@@ -121,108 +137,36 @@ func (q *Queries) FindCredentials(ctx context.Context, secretHashes [][]byte) ([
 	return items, nil
 }
 
-const getToken = `-- name: GetToken :one
-SELECT t.id, t.principal_id, t.secret_hash, t.description, t.bootstrap, t.created_at, t.expires_at, t.revoked_at, t.last_used_at, t.scoped, t.parent_id, p.name AS principal,
-       ARRAY(SELECT g.scope FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::text[] AS scopes,
-       ARRAY(SELECT g.role FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::integer[] AS roles
-FROM tokens t JOIN principals p ON p.id = t.principal_id WHERE t.id = $1
-`
-
-type GetTokenRow struct {
-	Token     Token
-	Principal string
-	Scopes    []string
-	Roles     []int32
-}
-
-func (q *Queries) GetToken(ctx context.Context, id uuid.UUID) (GetTokenRow, error) {
-	row := q.db.QueryRow(ctx, getToken, id)
-	var i GetTokenRow
-	err := row.Scan(
-		&i.Token.ID,
-		&i.Token.PrincipalID,
-		&i.Token.SecretHash,
-		&i.Token.Description,
-		&i.Token.Bootstrap,
-		&i.Token.CreatedAt,
-		&i.Token.ExpiresAt,
-		&i.Token.RevokedAt,
-		&i.Token.LastUsedAt,
-		&i.Token.Scoped,
-		&i.Token.ParentID,
-		&i.Principal,
-		&i.Scopes,
-		&i.Roles,
-	)
-	return i, err
-}
-
-const limitTokenGrants = `-- name: LimitTokenGrants :one
-WITH inside AS (
-    SELECT k.id, k.role,
-           CASE WHEN k.namespace_id IS NOT DISTINCT FROM $1::uuid
-                     AND k.repository_id IS NOT DISTINCT FROM $2::uuid THEN $3::integer
-                WHEN NOT $4::boolean THEN k.role
-                ELSE (SELECT coalesce(max(g.role), 0) FROM grants g WHERE g.principal_id = t.principal_id
-                        AND (g.namespace_id IS NULL OR g.namespace_id = k.namespace_id)
-                        AND (g.repository_id IS NULL OR g.repository_id = k.repository_id)) END AS allowed
-    FROM tokens t JOIN token_grants k ON k.token_id = t.id
-    WHERE t.principal_id = $5
-      AND ($1::uuid IS NULL OR k.namespace_id = $1::uuid)
-      AND ($2::uuid IS NULL OR k.repository_id = $2::uuid)
-), removed AS (
-    DELETE FROM token_grants d WHERE d.id = ANY (ARRAY(SELECT i.id FROM inside i WHERE i.allowed = 0))
-), lowered AS (
-    UPDATE token_grants u SET role = i.allowed FROM inside i WHERE u.id = i.id AND i.allowed BETWEEN 1 AND i.role - 1
-)
-SELECT count(*) FROM inside WHERE allowed < role
-`
-
-type LimitTokenGrantsParams struct {
-	NamespaceID  *uuid.UUID
-	RepositoryID *uuid.UUID
-	Most         int32
-	Inside       bool
-	PrincipalID  uuid.UUID
-}
-
-// LimitTokenGrants brings what a principal's scoped tokens have within a scope down to
-// what the principal has. On the scope itself they keep at most @most, and only with @inside
-// does anything within it change. It returns how many grants it has changed.
-func (q *Queries) LimitTokenGrants(ctx context.Context, arg LimitTokenGrantsParams) (int64, error) {
-	row := q.db.QueryRow(ctx, limitTokenGrants,
-		arg.NamespaceID,
-		arg.RepositoryID,
-		arg.Most,
-		arg.Inside,
-		arg.PrincipalID,
-	)
-	var count int64
-	err := row.Scan(&count)
-	return count, err
-}
-
 const listPrincipals = `-- name: ListPrincipals :many
-SELECT p.name, p.disabled_at,
-       ARRAY(SELECT g.scope FROM live_grants g WHERE g.principal_id = p.id ORDER BY g.scope)::text[] AS scopes,
-       ARRAY(SELECT g.role FROM live_grants g WHERE g.principal_id = p.id ORDER BY g.scope)::integer[] AS roles
-FROM principals p WHERE p.name > $1 ORDER BY p.name LIMIT $2
+SELECT p.name, p.kind, p.disabled_at, coalesce(n.name, '')::text AS namespace, m.email, m.groups, m.checked_at, m.suspension,
+       ARRAY(SELECT g.role || ':' || g.scope FROM principal_grants g WHERE g.principal_id = p.id)::text[] AS grants
+FROM principals p
+LEFT JOIN namespaces n ON n.id = p.namespace_id
+LEFT JOIN people m ON m.principal_id = p.id
+WHERE p.name > $1 AND p.kind IN ('service', 'person') AND ($2::text = '' OR n.name = $2)
+ORDER BY p.name LIMIT $3
 `
 
 type ListPrincipalsParams struct {
-	After   string
-	MaxRows int32
+	After     string
+	Namespace string
+	MaxRows   int32
 }
 
 type ListPrincipalsRow struct {
 	Name       string
+	Kind       PrincipalKind
 	DisabledAt *time.Time
-	Scopes     []string
-	Roles      []int32
+	Namespace  string
+	Email      *string
+	Groups     []string
+	CheckedAt  *time.Time
+	Suspension *string
+	Grants     []string
 }
 
 func (q *Queries) ListPrincipals(ctx context.Context, arg ListPrincipalsParams) ([]ListPrincipalsRow, error) {
-	rows, err := q.db.Query(ctx, listPrincipals, arg.After, arg.MaxRows)
+	rows, err := q.db.Query(ctx, listPrincipals, arg.After, arg.Namespace, arg.MaxRows)
 	if err != nil {
 		return nil, err
 	}
@@ -232,9 +176,14 @@ func (q *Queries) ListPrincipals(ctx context.Context, arg ListPrincipalsParams) 
 		var i ListPrincipalsRow
 		if err := rows.Scan(
 			&i.Name,
+			&i.Kind,
 			&i.DisabledAt,
-			&i.Scopes,
-			&i.Roles,
+			&i.Namespace,
+			&i.Email,
+			&i.Groups,
+			&i.CheckedAt,
+			&i.Suspension,
+			&i.Grants,
 		); err != nil {
 			return nil, err
 		}
@@ -246,63 +195,29 @@ func (q *Queries) ListPrincipals(ctx context.Context, arg ListPrincipalsParams) 
 	return items, nil
 }
 
-const listTokens = `-- name: ListTokens :many
-SELECT t.id, t.principal_id, t.secret_hash, t.description, t.bootstrap, t.created_at, t.expires_at, t.revoked_at, t.last_used_at, t.scoped, t.parent_id, p.name AS principal,
-       ARRAY(SELECT g.scope FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::text[] AS scopes,
-       ARRAY(SELECT g.role FROM token_rights g WHERE g.token_id = t.id ORDER BY g.scope)::integer[] AS roles
-FROM tokens t JOIN principals p ON p.id = t.principal_id
-WHERE t.id > $1 AND ($2::text = '' OR p.name = $2)
-  AND ($3::uuid IS NULL OR $3::uuid IN (t.id, t.parent_id))
-ORDER BY t.id LIMIT $4
+const listPrincipalsKnownTo = `-- name: ListPrincipalsKnownTo :many
+WITH RECURSIVE known AS (
+    SELECT $1::uuid AS id
+    UNION
+    SELECT t.principal_id FROM known JOIN tokens t ON t.creator_id = known.id
+)
+SELECT known.id FROM known
 `
 
-type ListTokensParams struct {
-	After     uuid.UUID
-	Principal string
-	Family    *uuid.UUID
-	MaxRows   int32
-}
-
-type ListTokensRow struct {
-	Token     Token
-	Principal string
-	Scopes    []string
-	Roles     []int32
-}
-
-func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]ListTokensRow, error) {
-	rows, err := q.db.Query(ctx, listTokens,
-		arg.After,
-		arg.Principal,
-		arg.Family,
-		arg.MaxRows,
-	)
+// ListPrincipalsKnownTo returns a principal, those that it has made tokens for, and theirs.
+func (q *Queries) ListPrincipalsKnownTo(ctx context.Context, id uuid.UUID) ([]uuid.UUID, error) {
+	rows, err := q.db.Query(ctx, listPrincipalsKnownTo, id)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []ListTokensRow
+	var items []uuid.UUID
 	for rows.Next() {
-		var i ListTokensRow
-		if err := rows.Scan(
-			&i.Token.ID,
-			&i.Token.PrincipalID,
-			&i.Token.SecretHash,
-			&i.Token.Description,
-			&i.Token.Bootstrap,
-			&i.Token.CreatedAt,
-			&i.Token.ExpiresAt,
-			&i.Token.RevokedAt,
-			&i.Token.LastUsedAt,
-			&i.Token.Scoped,
-			&i.Token.ParentID,
-			&i.Principal,
-			&i.Scopes,
-			&i.Roles,
-		); err != nil {
+		var id uuid.UUID
+		if err := rows.Scan(&id); err != nil {
 			return nil, err
 		}
-		items = append(items, i)
+		items = append(items, id)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -310,51 +225,58 @@ func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]ListT
 	return items, nil
 }
 
-const lockOwnerOfToken = `-- name: LockOwnerOfToken :one
-SELECT p.id, p.name, t.parent_id FROM tokens t JOIN principals p ON p.id = t.principal_id WHERE t.id = $1 FOR NO KEY UPDATE OF p
+const lockPrincipal = `-- name: LockPrincipal :one
+SELECT p.id, p.name, p.created_at, p.disabled_at, p.kind, p.namespace_id, p.disabled_by_instance, coalesce((SELECT n.name FROM namespaces n WHERE n.id = p.namespace_id), '')::text AS namespace
+FROM principals p WHERE p.name = $1 FOR NO KEY UPDATE
 `
 
-type LockOwnerOfTokenRow struct {
-	ID       uuid.UUID
-	Name     string
-	ParentID *uuid.UUID
+type LockPrincipalRow struct {
+	Principal Principal
+	Namespace string
 }
 
-func (q *Queries) LockOwnerOfToken(ctx context.Context, id uuid.UUID) (LockOwnerOfTokenRow, error) {
-	row := q.db.QueryRow(ctx, lockOwnerOfToken, id)
-	var i LockOwnerOfTokenRow
-	err := row.Scan(&i.ID, &i.Name, &i.ParentID)
+// A principal's row lock orders the making of its tokens with the loss of its rights.
+func (q *Queries) LockPrincipal(ctx context.Context, name string) (LockPrincipalRow, error) {
+	row := q.db.QueryRow(ctx, lockPrincipal, name)
+	var i LockPrincipalRow
+	err := row.Scan(
+		&i.Principal.ID,
+		&i.Principal.Name,
+		&i.Principal.CreatedAt,
+		&i.Principal.DisabledAt,
+		&i.Principal.Kind,
+		&i.Principal.NamespaceID,
+		&i.Principal.DisabledByInstance,
+		&i.Namespace,
+	)
 	return i, err
 }
 
-const lockPrincipal = `-- name: LockPrincipal :one
-SELECT id FROM principals WHERE name = $1 FOR NO KEY UPDATE
+const releasePrincipals = `-- name: ReleasePrincipals :exec
+WITH rules AS (
+    DELETE FROM principals r WHERE r.namespace_id = $1::uuid AND r.kind = 'workload'
+), ended AS (
+    DELETE FROM tokens t WHERE t.namespace_id = $1::uuid
+)
+UPDATE principals p SET namespace_id = NULL WHERE p.namespace_id = $1::uuid AND p.kind = 'service'
 `
 
-// A principal's row lock orders the making of its tokens with the loss of its rights.
-func (q *Queries) LockPrincipal(ctx context.Context, name string) (uuid.UUID, error) {
-	row := q.db.QueryRow(ctx, lockPrincipal, name)
-	var id uuid.UUID
-	err := row.Scan(&id)
-	return id, err
-}
-
-const recordTokenUse = `-- name: RecordTokenUse :exec
-UPDATE tokens t SET last_used_at = greatest(t.last_used_at, used.at)
-FROM (SELECT unnest($1::uuid[]) AS id, unnest($2::timestamptz[]) AS at) used
-WHERE t.id = used.id
-  AND t.id IN (SELECT l.id FROM tokens l WHERE l.id = ANY ($1::uuid[]) FOR NO KEY UPDATE SKIP LOCKED)
-`
-
-type RecordTokenUseParams struct {
-	IDs   []uuid.UUID
-	Times []time.Time
-}
-
-// RecordTokenUse skips locked rows, so that two replicas never deadlock on them.
-func (q *Queries) RecordTokenUse(ctx context.Context, arg RecordTokenUseParams) error {
-	_, err := q.db.Exec(ctx, recordTokenUse, arg.IDs, arg.Times)
+// ReleasePrincipals ends a deleted namespace's rules, tokens and hold on service principals.
+func (q *Queries) ReleasePrincipals(ctx context.Context, namespaceID uuid.UUID) error {
+	_, err := q.db.Exec(ctx, releasePrincipals, namespaceID)
 	return err
+}
+
+const removeAllGrants = `-- name: RemoveAllGrants :one
+WITH removed AS (DELETE FROM grants WHERE principal_id = $1 RETURNING role)
+SELECT count(*) FROM removed
+`
+
+func (q *Queries) RemoveAllGrants(ctx context.Context, principalID uuid.UUID) (int64, error) {
+	row := q.db.QueryRow(ctx, removeAllGrants, principalID)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
 }
 
 const removeGrant = `-- name: RemoveGrant :one
@@ -377,47 +299,18 @@ func (q *Queries) RemoveGrant(ctx context.Context, arg RemoveGrantParams) (int32
 	return role, err
 }
 
-const revokeBootstrapTokens = `-- name: RevokeBootstrapTokens :many
-UPDATE tokens SET revoked_at = $1::timestamptz WHERE bootstrap AND revoked_at IS NULL RETURNING id
+const renamePrincipal = `-- name: RenamePrincipal :exec
+WITH unlabelled AS (UPDATE people m SET email = NULL WHERE m.principal_id = $2)
+UPDATE principals p SET name = $1 WHERE p.id = $2
 `
 
-func (q *Queries) RevokeBootstrapTokens(ctx context.Context, now time.Time) ([]uuid.UUID, error) {
-	rows, err := q.db.Query(ctx, revokeBootstrapTokens, now)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []uuid.UUID
-	for rows.Next() {
-		var id uuid.UUID
-		if err := rows.Scan(&id); err != nil {
-			return nil, err
-		}
-		items = append(items, id)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
+type RenamePrincipalParams struct {
+	Name string
+	ID   uuid.UUID
 }
 
-const revokeToken = `-- name: RevokeToken :exec
-WITH RECURSIVE family AS (
-    SELECT $2::uuid AS id
-    UNION
-    SELECT child.id FROM family JOIN tokens child ON child.parent_id = family.id
-)
-UPDATE tokens t SET revoked_at = $1::timestamptz WHERE t.id = ANY (ARRAY(SELECT family.id FROM family)) AND t.revoked_at IS NULL
-`
-
-type RevokeTokenParams struct {
-	Now time.Time
-	ID  uuid.UUID
-}
-
-// RevokeToken also revokes the tokens that it has made, and theirs.
-func (q *Queries) RevokeToken(ctx context.Context, arg RevokeTokenParams) error {
-	_, err := q.db.Exec(ctx, revokeToken, arg.Now, arg.ID)
+func (q *Queries) RenamePrincipal(ctx context.Context, arg RenamePrincipalParams) error {
+	_, err := q.db.Exec(ctx, renamePrincipal, arg.Name, arg.ID)
 	return err
 }
 
@@ -453,39 +346,16 @@ func (q *Queries) SetGrant(ctx context.Context, arg SetGrantParams) (int32, erro
 }
 
 const setPrincipalDisabled = `-- name: SetPrincipalDisabled :exec
-UPDATE principals SET disabled_at = $1 WHERE id = $2
+UPDATE principals SET disabled_at = $1, disabled_by_instance = $2 WHERE id = $3
 `
 
 type SetPrincipalDisabledParams struct {
 	DisabledAt *time.Time
+	ByInstance bool
 	ID         uuid.UUID
 }
 
 func (q *Queries) SetPrincipalDisabled(ctx context.Context, arg SetPrincipalDisabledParams) error {
-	_, err := q.db.Exec(ctx, setPrincipalDisabled, arg.DisabledAt, arg.ID)
+	_, err := q.db.Exec(ctx, setPrincipalDisabled, arg.DisabledAt, arg.ByInstance, arg.ID)
 	return err
-}
-
-const upsertPrincipal = `-- name: UpsertPrincipal :one
-INSERT INTO principals (name, created_at) VALUES ($1, $2)
-ON CONFLICT (name) DO UPDATE SET name = excluded.name
-RETURNING id, (xmax::text = '0')::boolean AS created
-`
-
-type UpsertPrincipalParams struct {
-	Name string
-	Now  time.Time
-}
-
-type UpsertPrincipalRow struct {
-	ID      uuid.UUID
-	Created bool
-}
-
-// UpsertPrincipal tells a new row by xmax: a conflict leaves its lock there.
-func (q *Queries) UpsertPrincipal(ctx context.Context, arg UpsertPrincipalParams) (UpsertPrincipalRow, error) {
-	row := q.db.QueryRow(ctx, upsertPrincipal, arg.Name, arg.Now)
-	var i UpsertPrincipalRow
-	err := row.Scan(&i.ID, &i.Created)
-	return i, err
 }

@@ -58,6 +58,93 @@ func (ns NullChangeTopic) Value() (driver.Value, error) {
 	return string(ns.ChangeTopic), nil
 }
 
+type PrincipalKind string
+
+const (
+	PrincipalKindService  PrincipalKind = "service"
+	PrincipalKindPerson   PrincipalKind = "person"
+	PrincipalKindGroup    PrincipalKind = "group"
+	PrincipalKindWorkload PrincipalKind = "workload"
+)
+
+func (e *PrincipalKind) Scan(src interface{}) error {
+	switch s := src.(type) {
+	case []byte:
+		*e = PrincipalKind(s)
+	case string:
+		*e = PrincipalKind(s)
+	default:
+		return fmt.Errorf("unsupported scan type for PrincipalKind: %T", src)
+	}
+	return nil
+}
+
+type NullPrincipalKind struct {
+	PrincipalKind PrincipalKind
+	Valid         bool // Valid is true if PrincipalKind is not NULL
+}
+
+// Scan implements the Scanner interface.
+func (ns *NullPrincipalKind) Scan(value interface{}) error {
+	if value == nil {
+		ns.PrincipalKind, ns.Valid = "", false
+		return nil
+	}
+	ns.Valid = true
+	return ns.PrincipalKind.Scan(value)
+}
+
+// Value implements the driver Valuer interface.
+func (ns NullPrincipalKind) Value() (driver.Value, error) {
+	if !ns.Valid {
+		return nil, nil
+	}
+	return string(ns.PrincipalKind), nil
+}
+
+type TokenKind string
+
+const (
+	TokenKindPlain   TokenKind = "plain"
+	TokenKindSession TokenKind = "session"
+	TokenKindLogin   TokenKind = "login"
+)
+
+func (e *TokenKind) Scan(src interface{}) error {
+	switch s := src.(type) {
+	case []byte:
+		*e = TokenKind(s)
+	case string:
+		*e = TokenKind(s)
+	default:
+		return fmt.Errorf("unsupported scan type for TokenKind: %T", src)
+	}
+	return nil
+}
+
+type NullTokenKind struct {
+	TokenKind TokenKind
+	Valid     bool // Valid is true if TokenKind is not NULL
+}
+
+// Scan implements the Scanner interface.
+func (ns *NullTokenKind) Scan(value interface{}) error {
+	if value == nil {
+		ns.TokenKind, ns.Valid = "", false
+		return nil
+	}
+	ns.Valid = true
+	return ns.TokenKind.Scan(value)
+}
+
+// Value implements the driver Valuer interface.
+func (ns NullTokenKind) Value() (driver.Value, error) {
+	if !ns.Valid {
+		return nil, nil
+	}
+	return string(ns.TokenKind), nil
+}
+
 type UploadState string
 
 const (
@@ -144,6 +231,7 @@ type AuditEvent struct {
 	Subject    string
 	Detail     string
 	At         time.Time
+	Job        string
 }
 
 type BreakerTransition struct {
@@ -198,6 +286,19 @@ type Instance struct {
 	OldestReleaseSchema int64
 }
 
+type Issuer struct {
+	URL         string
+	Authorities string
+	Keys        string
+}
+
+type JobToken struct {
+	SecretHash []byte
+	Issuer     string
+	Claims     []byte
+	ExpiresAt  time.Time
+}
+
 type Namespace struct {
 	ID         uuid.UUID
 	Name       string
@@ -221,6 +322,29 @@ type Package struct {
 	Purging      bool
 	SearchText   *string
 	IndexBytes   int64
+}
+
+type Person struct {
+	PrincipalID     uuid.UUID
+	Issuer          string
+	Subject         string
+	Email           *string
+	Groups          []string
+	RefreshToken    []byte
+	CheckedAt       time.Time
+	UnansweredSince *time.Time
+	ClaimedUntil    *time.Time
+	Suspension      string
+}
+
+type Principal struct {
+	ID                 uuid.UUID
+	Name               string
+	CreatedAt          time.Time
+	DisabledAt         *time.Time
+	Kind               PrincipalKind
+	NamespaceID        *uuid.UUID
+	DisabledByInstance bool
 }
 
 type Repository struct {
@@ -286,18 +410,36 @@ type Task struct {
 	FinishedAt   *time.Time
 }
 
-type Token struct {
-	ID          uuid.UUID
+type TokenDetail struct {
+	ID              uuid.UUID
+	PrincipalID     uuid.UUID
+	Kind            TokenKind
+	Description     string
+	Bootstrap       bool
+	Scoped          bool
+	Capped          bool
+	ParentID        *uuid.UUID
+	NamespaceID     *uuid.UUID
+	CreatorID       *uuid.UUID
+	CreatedAt       time.Time
+	ExpiresAt       *time.Time
+	RevokedAt       *time.Time
+	LastUsedAt      *time.Time
+	Principal       string
+	PrincipalKind   PrincipalKind
+	DisabledAt      *time.Time
+	Namespace       string
+	OwnGrants       []string
+	PrincipalGrants []string
+}
+
+type TrustRule struct {
 	PrincipalID uuid.UUID
-	SecretHash  []byte
-	Description string
-	Bootstrap   bool
-	CreatedAt   time.Time
-	ExpiresAt   *time.Time
-	RevokedAt   *time.Time
-	LastUsedAt  *time.Time
-	Scoped      bool
-	ParentID    *uuid.UUID
+	Issuer      string
+	Audience    string
+	CreatorID   *uuid.UUID
+	Claims      []string
+	Patterns    []string
 }
 
 type Upload struct {

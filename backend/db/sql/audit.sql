@@ -1,6 +1,6 @@
 -- name: AppendAuditEvent :exec
-INSERT INTO audit_events (namespace, repository, actor, action, subject, detail, at)
-VALUES (@namespace, @repository, @actor, @action, @subject, @detail, @at);
+INSERT INTO audit_events (namespace, repository, actor, action, subject, detail, at, job)
+VALUES (@namespace, @repository, @actor, @action, @subject, @detail, @at, @job);
 
 -- name: ListAuditEvents :many
 SELECT * FROM audit_events

@@ -1,9 +1,17 @@
-// The pages work without this. It adds copy buttons, and keeps live figures current.
+// The pages work without this. It adds copy buttons, keeps live figures current, and has Back ask again.
 
 const refreshMilliseconds = 2000;
 const outdatedMilliseconds = 5000;
 const answerMilliseconds = 10000;
 const feedbackMilliseconds = 2000;
+
+// Browsers keep a whole page for Back, even one that must not be stored. Access may have ended since.
+addEventListener("pagehide", (event) => {
+  if (event.persisted) document.body.replaceChildren();
+});
+addEventListener("pageshow", (event) => {
+  if (event.persisted) location.reload();
+});
 
 /** @param {Element} code */
 async function copy(code) {
@@ -48,6 +56,7 @@ function whyHeld(live) {
 async function fetchAgain(live) {
   try {
     const reply = await fetch(location.href, { signal: AbortSignal.timeout(answerMilliseconds) });
+    if (reply.redirected) location.assign(reply.url); // The session has ended.
     return new DOMParser().parseFromString(await reply.text(), "text/html").getElementById(live.id);
   } catch {
     return null;

@@ -36,7 +36,9 @@ type AuditEvent struct {
 	// What was changed: a package, a principal or a profile's version.
 	Subject string `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
 	// For people. Its wording may change.
-	Detail        string `protobuf:"bytes,7,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,7,opt,name=detail,proto3" json:"detail,omitempty"`
+	// If the actor is a trust rule, the job that it accepted, as its ID token describes it.
+	Job           string `protobuf:"bytes,8,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +118,13 @@ func (x *AuditEvent) GetSubject() string {
 func (x *AuditEvent) GetDetail() string {
 	if x != nil {
 		return x.Detail
+	}
+	return ""
+}
+
+func (x *AuditEvent) GetJob() string {
+	if x != nil {
+		return x.Job
 	}
 	return ""
 }
@@ -281,7 +290,7 @@ var File_stowage_v1_audit_proto protoreflect.FileDescriptor
 const file_stowage_v1_audit_proto_rawDesc = "" +
 	"\n" +
 	"\x16stowage/v1/audit.proto\x12\n" +
-	"stowage.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x01\n" +
+	"stowage.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x01\n" +
 	"\n" +
 	"AuditEvent\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12.\n" +
@@ -290,7 +299,8 @@ const file_stowage_v1_audit_proto_rawDesc = "" +
 	"\x06action\x18\x04 \x01(\tR\x06action\x12\x14\n" +
 	"\x05scope\x18\x05 \x01(\tR\x05scope\x12\x18\n" +
 	"\asubject\x18\x06 \x01(\tR\asubject\x12\x16\n" +
-	"\x06detail\x18\a \x01(\tR\x06detail\"\x96\x02\n" +
+	"\x06detail\x18\a \x01(\tR\x06detail\x12\x10\n" +
+	"\x03job\x18\b \x01(\tR\x03job\"\x96\x02\n" +
 	"\x16ListAuditEventsRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x16\n" +

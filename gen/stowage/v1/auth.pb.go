@@ -79,6 +79,62 @@ func (Role) EnumDescriptor() ([]byte, []int) {
 	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{0}
 }
 
+// PrincipalKind says how a principal proves who it is.
+type PrincipalKind int32
+
+const (
+	PrincipalKind_PRINCIPAL_KIND_UNSPECIFIED PrincipalKind = 0
+	// It has only tokens.
+	PrincipalKind_PRINCIPAL_KIND_SERVICE PrincipalKind = 1
+	// They sign in with the identity provider.
+	PrincipalKind_PRINCIPAL_KIND_PERSON PrincipalKind = 2
+	// A job whose ID token a trust rule accepts. Its name is "trust:" and the rule's.
+	PrincipalKind_PRINCIPAL_KIND_WORKLOAD PrincipalKind = 3
+)
+
+// Enum value maps for PrincipalKind.
+var (
+	PrincipalKind_name = map[int32]string{
+		0: "PRINCIPAL_KIND_UNSPECIFIED",
+		1: "PRINCIPAL_KIND_SERVICE",
+		2: "PRINCIPAL_KIND_PERSON",
+		3: "PRINCIPAL_KIND_WORKLOAD",
+	}
+	PrincipalKind_value = map[string]int32{
+		"PRINCIPAL_KIND_UNSPECIFIED": 0,
+		"PRINCIPAL_KIND_SERVICE":     1,
+		"PRINCIPAL_KIND_PERSON":      2,
+		"PRINCIPAL_KIND_WORKLOAD":    3,
+	}
+)
+
+func (x PrincipalKind) Enum() *PrincipalKind {
+	p := new(PrincipalKind)
+	*p = x
+	return p
+}
+
+func (x PrincipalKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PrincipalKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_stowage_v1_auth_proto_enumTypes[1].Descriptor()
+}
+
+func (PrincipalKind) Type() protoreflect.EnumType {
+	return &file_stowage_v1_auth_proto_enumTypes[1]
+}
+
+func (x PrincipalKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PrincipalKind.Descriptor instead.
+func (PrincipalKind) EnumDescriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{1}
+}
+
 // Grant is a role on a scope and on everything inside it.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -137,9 +193,21 @@ func (x *Grant) GetScope() string {
 type Principal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Up to 128 letters, digits and `._@+-`.
-	Name          string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Disabled      bool     `protobuf:"varint,2,opt,name=disabled,proto3" json:"disabled,omitempty"`
-	Grants        []*Grant `protobuf:"bytes,3,rep,name=grants,proto3" json:"grants,omitempty"`
+	Name     string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Disabled bool   `protobuf:"varint,2,opt,name=disabled,proto3" json:"disabled,omitempty"`
+	// A person's include those of their groups.
+	Grants []*Grant      `protobuf:"bytes,3,rep,name=grants,proto3" json:"grants,omitempty"`
+	Kind   PrincipalKind `protobuf:"varint,4,opt,name=kind,proto3,enum=stowage.v1.PrincipalKind" json:"kind,omitempty"`
+	// For a service principal, the namespace whose admins manage it, if any.
+	Namespace string `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// A person's groups, as of `check_time`.
+	Groups []string `protobuf:"bytes,6,rep,name=groups,proto3" json:"groups,omitempty"`
+	// When the identity provider was last asked about the person.
+	CheckTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=check_time,json=checkTime,proto3" json:"check_time,omitempty"`
+	// Why a person's tokens do not work until they sign in again. Empty if they do.
+	Suspension string `protobuf:"bytes,8,opt,name=suspension,proto3" json:"suspension,omitempty"`
+	// A person's address at their first sign-in. Only ListPrincipals sets it.
+	Email         string `protobuf:"bytes,9,opt,name=email,proto3" json:"email,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,6 +263,48 @@ func (x *Principal) GetGrants() []*Grant {
 	return nil
 }
 
+func (x *Principal) GetKind() PrincipalKind {
+	if x != nil {
+		return x.Kind
+	}
+	return PrincipalKind_PRINCIPAL_KIND_UNSPECIFIED
+}
+
+func (x *Principal) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Principal) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *Principal) GetCheckTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CheckTime
+	}
+	return nil
+}
+
+func (x *Principal) GetSuspension() string {
+	if x != nil {
+		return x.Suspension
+	}
+	return ""
+}
+
+func (x *Principal) GetEmail() string {
+	if x != nil {
+		return x.Email
+	}
+	return ""
+}
+
 // Token describes a credential. Its secret is not stored.
 type Token struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -210,9 +320,15 @@ type Token struct {
 	// What it may do now.
 	Grants []*Grant `protobuf:"bytes,8,rep,name=grants,proto3" json:"grants,omitempty"`
 	// Those grants are its own, and not its principal's.
-	Scoped        bool `protobuf:"varint,9,opt,name=scoped,proto3" json:"scoped,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Scoped bool `protobuf:"varint,9,opt,name=scoped,proto3" json:"scoped,omitempty"`
+	// If set, it never has a role outside this namespace, whose admins manage it.
+	Namespace string `protobuf:"bytes,10,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The token that made it, with which it expires and is revoked. Empty if none.
+	ParentId string `protobuf:"bytes,11,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
+	// No other working token of a service principal has admin on the instance. Only such an admin is told.
+	LastAdminToken bool `protobuf:"varint,12,opt,name=last_admin_token,json=lastAdminToken,proto3" json:"last_admin_token,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Token) Reset() {
@@ -304,6 +420,27 @@ func (x *Token) GetGrants() []*Grant {
 func (x *Token) GetScoped() bool {
 	if x != nil {
 		return x.Scoped
+	}
+	return false
+}
+
+func (x *Token) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Token) GetParentId() string {
+	if x != nil {
+		return x.ParentId
+	}
+	return ""
+}
+
+func (x *Token) GetLastAdminToken() bool {
+	if x != nil {
+		return x.LastAdminToken
 	}
 	return false
 }
@@ -478,14 +615,23 @@ func (*CheckAccessResponse) Descriptor() ([]byte, []int) {
 }
 
 type CreateTokenRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Principal string                 `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty means the caller. A token that the caller makes for itself never outranks the
+	// caller. Unless the caller is an admin of the instance or a person in the console,
+	// it also ends when the caller's token does.
+	Principal string `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
 	// A new principal gets these. For one that exists, the token is scoped to exactly
 	// these, and the principal gains nothing. With none, it has the principal's roles.
 	Grants      []*Grant `protobuf:"bytes,2,rep,name=grants,proto3" json:"grants,omitempty"`
 	Description string   `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
-	// Unset means that it never expires.
-	Ttl           *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Unset means 90 days, or never if an admin of the instance names a service principal.
+	// The setting `max_token_ttl` shortens that default, and refuses a longer value.
+	Ttl *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// In place of `ttl`.
+	NeverExpires bool `protobuf:"varint,5,opt,name=never_expires,json=neverExpires,proto3" json:"never_expires,omitempty"`
+	// The namespace that the principal and the token belong to. For an admin of a
+	// namespace, it defaults to that of the grants or of the principal.
+	Namespace     string `protobuf:"bytes,6,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -548,6 +694,20 @@ func (x *CreateTokenRequest) GetTtl() *durationpb.Duration {
 	return nil
 }
 
+func (x *CreateTokenRequest) GetNeverExpires() bool {
+	if x != nil {
+		return x.NeverExpires
+	}
+	return false
+}
+
+func (x *CreateTokenRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
 type CreateTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -605,14 +765,16 @@ type CreateClientTokenRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
 	// Leave out the right to publish.
-	ReadOnly bool `protobuf:"varint,2,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
-	// These two are as in CreateTokenRequest.
-	Description string               `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
-	Ttl         *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	ReadOnly    bool   `protobuf:"varint,2,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	Description string `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
+	// As in CreateTokenRequest, but the default of 90 days is only for a person.
+	Ttl *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// Up to 100 more, for a client that keeps one credential for a whole host.
 	OtherRepositories []string `protobuf:"bytes,5,rep,name=other_repositories,json=otherRepositories,proto3" json:"other_repositories,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// In place of `ttl`.
+	NeverExpires  bool `protobuf:"varint,6,opt,name=never_expires,json=neverExpires,proto3" json:"never_expires,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateClientTokenRequest) Reset() {
@@ -680,6 +842,13 @@ func (x *CreateClientTokenRequest) GetOtherRepositories() []string {
 	return nil
 }
 
+func (x *CreateClientTokenRequest) GetNeverExpires() bool {
+	if x != nil {
+		return x.NeverExpires
+	}
+	return false
+}
+
 type CreateClientTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -736,9 +905,11 @@ func (x *CreateClientTokenResponse) GetSecret() string {
 type ListTokensRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only this principal's, when set.
-	Principal     string `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
-	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Principal string `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only this namespace's, when set. Needs admin on it.
+	Namespace     string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -790,6 +961,13 @@ func (x *ListTokensRequest) GetPageSize() int32 {
 func (x *ListTokensRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListTokensRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
 	}
 	return ""
 }
@@ -846,6 +1024,211 @@ func (x *ListTokensResponse) GetNextPageToken() string {
 	return ""
 }
 
+type RotateTokenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// How long the old token goes on working, up to 7 days. Unset revokes it at once.
+	// A token that rotates itself gets no overlap and no more time, unless it is an admin of the instance.
+	Overlap       *durationpb.Duration `protobuf:"bytes,2,opt,name=overlap,proto3" json:"overlap,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateTokenRequest) Reset() {
+	*x = RotateTokenRequest{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateTokenRequest) ProtoMessage() {}
+
+func (x *RotateTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateTokenRequest.ProtoReflect.Descriptor instead.
+func (*RotateTokenRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RotateTokenRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RotateTokenRequest) GetOverlap() *durationpb.Duration {
+	if x != nil {
+		return x.Overlap
+	}
+	return nil
+}
+
+type RotateTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It lasts as long as the old one was made to, as far as CreateToken would allow.
+	Token *Token `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Shown only here.
+	Secret        string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateTokenResponse) Reset() {
+	*x = RotateTokenResponse{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateTokenResponse) ProtoMessage() {}
+
+func (x *RotateTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateTokenResponse.ProtoReflect.Descriptor instead.
+func (*RotateTokenResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RotateTokenResponse) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *RotateTokenResponse) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+type NarrowTokenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// All that it keeps. At least one, and none that it does not have.
+	Grants        []*Grant `protobuf:"bytes,2,rep,name=grants,proto3" json:"grants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NarrowTokenRequest) Reset() {
+	*x = NarrowTokenRequest{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NarrowTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NarrowTokenRequest) ProtoMessage() {}
+
+func (x *NarrowTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NarrowTokenRequest.ProtoReflect.Descriptor instead.
+func (*NarrowTokenRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *NarrowTokenRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *NarrowTokenRequest) GetGrants() []*Grant {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+type NarrowTokenResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NarrowTokenResponse) Reset() {
+	*x = NarrowTokenResponse{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NarrowTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NarrowTokenResponse) ProtoMessage() {}
+
+func (x *NarrowTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NarrowTokenResponse.ProtoReflect.Descriptor instead.
+func (*NarrowTokenResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *NarrowTokenResponse) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
 type RevokeTokenRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -855,7 +1238,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[13]
+	mi := &file_stowage_v1_auth_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +1250,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[13]
+	mi := &file_stowage_v1_auth_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +1263,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{13}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RevokeTokenRequest) GetId() string {
@@ -891,14 +1274,16 @@ func (x *RevokeTokenRequest) GetId() string {
 }
 
 type RevokeTokenResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As `Token.last_admin_token` was before the call.
+	WasLastAdminToken bool `protobuf:"varint,1,opt,name=was_last_admin_token,json=wasLastAdminToken,proto3" json:"was_last_admin_token,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[14]
+	mi := &file_stowage_v1_auth_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +1295,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[14]
+	mi := &file_stowage_v1_auth_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,20 +1308,29 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{14}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RevokeTokenResponse) GetWasLastAdminToken() bool {
+	if x != nil {
+		return x.WasLastAdminToken
+	}
+	return false
 }
 
 type ListPrincipalsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	PageSize      int32                  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string                 `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	PageSize  int32                  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string                 `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only this namespace's service principals, when set.
+	Namespace     string `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListPrincipalsRequest) Reset() {
 	*x = ListPrincipalsRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[15]
+	mi := &file_stowage_v1_auth_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1342,7 @@ func (x *ListPrincipalsRequest) String() string {
 func (*ListPrincipalsRequest) ProtoMessage() {}
 
 func (x *ListPrincipalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[15]
+	mi := &file_stowage_v1_auth_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,7 +1355,7 @@ func (x *ListPrincipalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrincipalsRequest.ProtoReflect.Descriptor instead.
 func (*ListPrincipalsRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{15}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListPrincipalsRequest) GetPageSize() int32 {
@@ -978,6 +1372,13 @@ func (x *ListPrincipalsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListPrincipalsRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
 type ListPrincipalsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Principals    []*Principal           `protobuf:"bytes,1,rep,name=principals,proto3" json:"principals,omitempty"`
@@ -988,7 +1389,7 @@ type ListPrincipalsResponse struct {
 
 func (x *ListPrincipalsResponse) Reset() {
 	*x = ListPrincipalsResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[16]
+	mi := &file_stowage_v1_auth_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1000,7 +1401,7 @@ func (x *ListPrincipalsResponse) String() string {
 func (*ListPrincipalsResponse) ProtoMessage() {}
 
 func (x *ListPrincipalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[16]
+	mi := &file_stowage_v1_auth_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1013,7 +1414,7 @@ func (x *ListPrincipalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrincipalsResponse.ProtoReflect.Descriptor instead.
 func (*ListPrincipalsResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{16}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListPrincipalsResponse) GetPrincipals() []*Principal {
@@ -1040,7 +1441,7 @@ type SetPrincipalDisabledRequest struct {
 
 func (x *SetPrincipalDisabledRequest) Reset() {
 	*x = SetPrincipalDisabledRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[17]
+	mi := &file_stowage_v1_auth_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1453,7 @@ func (x *SetPrincipalDisabledRequest) String() string {
 func (*SetPrincipalDisabledRequest) ProtoMessage() {}
 
 func (x *SetPrincipalDisabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[17]
+	mi := &file_stowage_v1_auth_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1466,7 @@ func (x *SetPrincipalDisabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPrincipalDisabledRequest.ProtoReflect.Descriptor instead.
 func (*SetPrincipalDisabledRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{17}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetPrincipalDisabledRequest) GetPrincipal() string {
@@ -1090,7 +1491,7 @@ type SetPrincipalDisabledResponse struct {
 
 func (x *SetPrincipalDisabledResponse) Reset() {
 	*x = SetPrincipalDisabledResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[18]
+	mi := &file_stowage_v1_auth_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1503,7 @@ func (x *SetPrincipalDisabledResponse) String() string {
 func (*SetPrincipalDisabledResponse) ProtoMessage() {}
 
 func (x *SetPrincipalDisabledResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[18]
+	mi := &file_stowage_v1_auth_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,12 +1516,412 @@ func (x *SetPrincipalDisabledResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPrincipalDisabledResponse.ProtoReflect.Descriptor instead.
 func (*SetPrincipalDisabledResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{18}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{22}
+}
+
+type OffboardPrincipalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Principal     string                 `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffboardPrincipalRequest) Reset() {
+	*x = OffboardPrincipalRequest{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffboardPrincipalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffboardPrincipalRequest) ProtoMessage() {}
+
+func (x *OffboardPrincipalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffboardPrincipalRequest.ProtoReflect.Descriptor instead.
+func (*OffboardPrincipalRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *OffboardPrincipalRequest) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+type OffboardPrincipalResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sessions count too.
+	RevokedTokens int64 `protobuf:"varint,1,opt,name=revoked_tokens,json=revokedTokens,proto3" json:"revoked_tokens,omitempty"`
+	RemovedGrants int64 `protobuf:"varint,2,opt,name=removed_grants,json=removedGrants,proto3" json:"removed_grants,omitempty"`
+	// Up to 1,000 working tokens that it made for other principals, or that those made in
+	// turn, and so may know the secrets of. They are not revoked, since others rely on them.
+	KnownTokens []*Token `protobuf:"bytes,3,rep,name=known_tokens,json=knownTokens,proto3" json:"known_tokens,omitempty"`
+	// The trust rules that any of them made, which may let in jobs of its own. They stay too.
+	KnownRules    []string `protobuf:"bytes,4,rep,name=known_rules,json=knownRules,proto3" json:"known_rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffboardPrincipalResponse) Reset() {
+	*x = OffboardPrincipalResponse{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffboardPrincipalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffboardPrincipalResponse) ProtoMessage() {}
+
+func (x *OffboardPrincipalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffboardPrincipalResponse.ProtoReflect.Descriptor instead.
+func (*OffboardPrincipalResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *OffboardPrincipalResponse) GetRevokedTokens() int64 {
+	if x != nil {
+		return x.RevokedTokens
+	}
+	return 0
+}
+
+func (x *OffboardPrincipalResponse) GetRemovedGrants() int64 {
+	if x != nil {
+		return x.RemovedGrants
+	}
+	return 0
+}
+
+func (x *OffboardPrincipalResponse) GetKnownTokens() []*Token {
+	if x != nil {
+		return x.KnownTokens
+	}
+	return nil
+}
+
+func (x *OffboardPrincipalResponse) GetKnownRules() []string {
+	if x != nil {
+		return x.KnownRules
+	}
+	return nil
+}
+
+type RenamePrincipalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Principal     string                 `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	NewName       string                 `protobuf:"bytes,2,opt,name=new_name,json=newName,proto3" json:"new_name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenamePrincipalRequest) Reset() {
+	*x = RenamePrincipalRequest{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenamePrincipalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenamePrincipalRequest) ProtoMessage() {}
+
+func (x *RenamePrincipalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenamePrincipalRequest.ProtoReflect.Descriptor instead.
+func (*RenamePrincipalRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *RenamePrincipalRequest) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+func (x *RenamePrincipalRequest) GetNewName() string {
+	if x != nil {
+		return x.NewName
+	}
+	return ""
+}
+
+type RenamePrincipalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenamePrincipalResponse) Reset() {
+	*x = RenamePrincipalResponse{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenamePrincipalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenamePrincipalResponse) ProtoMessage() {}
+
+func (x *RenamePrincipalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenamePrincipalResponse.ProtoReflect.Descriptor instead.
+func (*RenamePrincipalResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{26}
+}
+
+// HeldGrant is one reason why someone has a role.
+type HeldGrant struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A principal, "group:NAME" or "trust:RULE".
+	Principal string `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	Grant     *Grant `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
+	// Empty for its own grant, "group:NAME" for one of its group, and "token:ID" for one
+	// that an admin gave to that token alone.
+	Via string `protobuf:"bytes,3,opt,name=via,proto3" json:"via,omitempty"`
+	// The principal is disabled or suspended, so the role has no effect now.
+	Inactive      bool `protobuf:"varint,4,opt,name=inactive,proto3" json:"inactive,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldGrant) Reset() {
+	*x = HeldGrant{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldGrant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldGrant) ProtoMessage() {}
+
+func (x *HeldGrant) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldGrant.ProtoReflect.Descriptor instead.
+func (*HeldGrant) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *HeldGrant) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+func (x *HeldGrant) GetGrant() *Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+func (x *HeldGrant) GetVia() string {
+	if x != nil {
+		return x.Via
+	}
+	return ""
+}
+
+func (x *HeldGrant) GetInactive() bool {
+	if x != nil {
+		return x.Inactive
+	}
+	return false
+}
+
+type ListGrantsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only roles on this scope, inside it and above it, when set. Needs admin on it.
+	Scope string `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// Only this one's, when set. For a group that includes its members'.
+	Principal     string `protobuf:"bytes,2,opt,name=principal,proto3" json:"principal,omitempty"`
+	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGrantsRequest) Reset() {
+	*x = ListGrantsRequest{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGrantsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGrantsRequest) ProtoMessage() {}
+
+func (x *ListGrantsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGrantsRequest.ProtoReflect.Descriptor instead.
+func (*ListGrantsRequest) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ListGrantsRequest) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *ListGrantsRequest) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+func (x *ListGrantsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListGrantsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListGrantsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Grants        []*HeldGrant           `protobuf:"bytes,1,rep,name=grants,proto3" json:"grants,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGrantsResponse) Reset() {
+	*x = ListGrantsResponse{}
+	mi := &file_stowage_v1_auth_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGrantsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGrantsResponse) ProtoMessage() {}
+
+func (x *ListGrantsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stowage_v1_auth_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGrantsResponse.ProtoReflect.Descriptor instead.
+func (*ListGrantsResponse) Descriptor() ([]byte, []int) {
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ListGrantsResponse) GetGrants() []*HeldGrant {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *ListGrantsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 type SetGrantRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Principal string                 `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A principal, or "group:NAME" for everyone whom the identity provider puts in that group.
+	Principal string `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
 	// As in Grant.
 	Scope         string `protobuf:"bytes,2,opt,name=scope,proto3" json:"scope,omitempty"`
 	Role          Role   `protobuf:"varint,3,opt,name=role,proto3,enum=stowage.v1.Role" json:"role,omitempty"`
@@ -1130,7 +1931,7 @@ type SetGrantRequest struct {
 
 func (x *SetGrantRequest) Reset() {
 	*x = SetGrantRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[19]
+	mi := &file_stowage_v1_auth_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1142,7 +1943,7 @@ func (x *SetGrantRequest) String() string {
 func (*SetGrantRequest) ProtoMessage() {}
 
 func (x *SetGrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[19]
+	mi := &file_stowage_v1_auth_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1155,7 +1956,7 @@ func (x *SetGrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetGrantRequest.ProtoReflect.Descriptor instead.
 func (*SetGrantRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{19}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SetGrantRequest) GetPrincipal() string {
@@ -1180,14 +1981,17 @@ func (x *SetGrantRequest) GetRole() Role {
 }
 
 type SetGrantResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The principal's namespace, if the scope is outside it. Tokens of that namespace do
+	// not get the role, and its admins can no longer make any for the principal.
+	ConfinedTo    string `protobuf:"bytes,1,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetGrantResponse) Reset() {
 	*x = SetGrantResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[20]
+	mi := &file_stowage_v1_auth_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +2003,7 @@ func (x *SetGrantResponse) String() string {
 func (*SetGrantResponse) ProtoMessage() {}
 
 func (x *SetGrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[20]
+	mi := &file_stowage_v1_auth_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,12 +2016,20 @@ func (x *SetGrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetGrantResponse.ProtoReflect.Descriptor instead.
 func (*SetGrantResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{20}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *SetGrantResponse) GetConfinedTo() string {
+	if x != nil {
+		return x.ConfinedTo
+	}
+	return ""
 }
 
 type RemoveGrantRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Principal string                 `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in HeldGrant.
+	Principal string `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
 	// As in Grant.
 	Scope         string `protobuf:"bytes,2,opt,name=scope,proto3" json:"scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1226,7 +2038,7 @@ type RemoveGrantRequest struct {
 
 func (x *RemoveGrantRequest) Reset() {
 	*x = RemoveGrantRequest{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[21]
+	mi := &file_stowage_v1_auth_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +2050,7 @@ func (x *RemoveGrantRequest) String() string {
 func (*RemoveGrantRequest) ProtoMessage() {}
 
 func (x *RemoveGrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[21]
+	mi := &file_stowage_v1_auth_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +2063,7 @@ func (x *RemoveGrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveGrantRequest.ProtoReflect.Descriptor instead.
 func (*RemoveGrantRequest) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{21}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RemoveGrantRequest) GetPrincipal() string {
@@ -1276,7 +2088,7 @@ type RemoveGrantResponse struct {
 
 func (x *RemoveGrantResponse) Reset() {
 	*x = RemoveGrantResponse{}
-	mi := &file_stowage_v1_auth_proto_msgTypes[22]
+	mi := &file_stowage_v1_auth_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +2100,7 @@ func (x *RemoveGrantResponse) String() string {
 func (*RemoveGrantResponse) ProtoMessage() {}
 
 func (x *RemoveGrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stowage_v1_auth_proto_msgTypes[22]
+	mi := &file_stowage_v1_auth_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +2113,7 @@ func (x *RemoveGrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveGrantResponse.ProtoReflect.Descriptor instead.
 func (*RemoveGrantResponse) Descriptor() ([]byte, []int) {
-	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{22}
+	return file_stowage_v1_auth_proto_rawDescGZIP(), []int{33}
 }
 
 var File_stowage_v1_auth_proto protoreflect.FileDescriptor
@@ -1312,11 +2124,20 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"stowage.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"C\n" +
 	"\x05Grant\x12$\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x10.stowage.v1.RoleR\x04role\x12\x14\n" +
-	"\x05scope\x18\x02 \x01(\tR\x05scope\"f\n" +
+	"\x05scope\x18\x02 \x01(\tR\x05scope\"\xbc\x02\n" +
 	"\tPrincipal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bdisabled\x18\x02 \x01(\bR\bdisabled\x12)\n" +
-	"\x06grants\x18\x03 \x03(\v2\x11.stowage.v1.GrantR\x06grants\"\x91\x03\n" +
+	"\x06grants\x18\x03 \x03(\v2\x11.stowage.v1.GrantR\x06grants\x12-\n" +
+	"\x04kind\x18\x04 \x01(\x0e2\x19.stowage.v1.PrincipalKindR\x04kind\x12\x1c\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\x12\x16\n" +
+	"\x06groups\x18\x06 \x03(\tR\x06groups\x129\n" +
+	"\n" +
+	"check_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tcheckTime\x12\x1e\n" +
+	"\n" +
+	"suspension\x18\b \x01(\tR\n" +
+	"suspension\x12\x14\n" +
+	"\x05email\x18\t \x01(\tR\x05email\"\xf6\x03\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tprincipal\x18\x02 \x01(\tR\tprincipal\x12 \n" +
@@ -1329,7 +2150,11 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"revokeTime\x12>\n" +
 	"\rlast_use_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\x12)\n" +
 	"\x06grants\x18\b \x03(\v2\x11.stowage.v1.GrantR\x06grants\x12\x16\n" +
-	"\x06scoped\x18\t \x01(\bR\x06scoped\"\x0f\n" +
+	"\x06scoped\x18\t \x01(\bR\x06scoped\x12\x1c\n" +
+	"\tnamespace\x18\n" +
+	" \x01(\tR\tnamespace\x12\x1b\n" +
+	"\tparent_id\x18\v \x01(\tR\bparentId\x12(\n" +
+	"\x10last_admin_token\x18\f \x01(\bR\x0elastAdminToken\"\x0f\n" +
 	"\rWhoAmIRequest\"E\n" +
 	"\x0eWhoAmIResponse\x123\n" +
 	"\tprincipal\x18\x01 \x01(\v2\x15.stowage.v1.PrincipalR\tprincipal\"Z\n" +
@@ -1338,15 +2163,17 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12$\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x10.stowage.v1.RoleR\x04role\"\x15\n" +
-	"\x13CheckAccessResponse\"\xac\x01\n" +
+	"\x13CheckAccessResponse\"\xef\x01\n" +
 	"\x12CreateTokenRequest\x12\x1c\n" +
 	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12)\n" +
 	"\x06grants\x18\x02 \x03(\v2\x11.stowage.v1.GrantR\x06grants\x12 \n" +
 	"\vdescription\x18\x03 \x01(\tR\vdescription\x12+\n" +
-	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"V\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12#\n" +
+	"\rnever_expires\x18\x05 \x01(\bR\fneverExpires\x12\x1c\n" +
+	"\tnamespace\x18\x06 \x01(\tR\tnamespace\"V\n" +
 	"\x13CreateTokenResponse\x12'\n" +
 	"\x05token\x18\x01 \x01(\v2\x11.stowage.v1.TokenR\x05token\x12\x16\n" +
-	"\x06secret\x18\x02 \x01(\tR\x06secret\"\xd5\x01\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\"\xfa\x01\n" +
 	"\x18CreateClientTokenRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -1354,25 +2181,40 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"\tread_only\x18\x02 \x01(\bR\breadOnly\x12 \n" +
 	"\vdescription\x18\x03 \x01(\tR\vdescription\x12+\n" +
 	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12-\n" +
-	"\x12other_repositories\x18\x05 \x03(\tR\x11otherRepositories\"\\\n" +
+	"\x12other_repositories\x18\x05 \x03(\tR\x11otherRepositories\x12#\n" +
+	"\rnever_expires\x18\x06 \x01(\bR\fneverExpires\"\\\n" +
 	"\x19CreateClientTokenResponse\x12'\n" +
 	"\x05token\x18\x01 \x01(\v2\x11.stowage.v1.TokenR\x05token\x12\x16\n" +
-	"\x06secret\x18\x02 \x01(\tR\x06secret\"m\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\"\x8b\x01\n" +
 	"\x11ListTokensRequest\x12\x1c\n" +
 	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"g\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x1c\n" +
+	"\tnamespace\x18\x04 \x01(\tR\tnamespace\"g\n" +
 	"\x12ListTokensResponse\x12)\n" +
 	"\x06tokens\x18\x01 \x03(\v2\x11.stowage.v1.TokenR\x06tokens\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"$\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"Y\n" +
+	"\x12RotateTokenRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x123\n" +
+	"\aoverlap\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aoverlap\"V\n" +
+	"\x13RotateTokenResponse\x12'\n" +
+	"\x05token\x18\x01 \x01(\v2\x11.stowage.v1.TokenR\x05token\x12\x16\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\"O\n" +
+	"\x12NarrowTokenRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
+	"\x06grants\x18\x02 \x03(\v2\x11.stowage.v1.GrantR\x06grants\">\n" +
+	"\x13NarrowTokenResponse\x12'\n" +
+	"\x05token\x18\x01 \x01(\v2\x11.stowage.v1.TokenR\x05token\"$\n" +
 	"\x12RevokeTokenRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\x15\n" +
-	"\x13RevokeTokenResponse\"S\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"F\n" +
+	"\x13RevokeTokenResponse\x12/\n" +
+	"\x14was_last_admin_token\x18\x01 \x01(\bR\x11wasLastAdminToken\"q\n" +
 	"\x15ListPrincipalsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"w\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1c\n" +
+	"\tnamespace\x18\x03 \x01(\tR\tnamespace\"w\n" +
 	"\x16ListPrincipalsResponse\x125\n" +
 	"\n" +
 	"principals\x18\x01 \x03(\v2\x15.stowage.v1.PrincipalR\n" +
@@ -1381,12 +2223,40 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"\x1bSetPrincipalDisabledRequest\x12\x1c\n" +
 	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12\x1a\n" +
 	"\bdisabled\x18\x02 \x01(\bR\bdisabled\"\x1e\n" +
-	"\x1cSetPrincipalDisabledResponse\"k\n" +
+	"\x1cSetPrincipalDisabledResponse\"8\n" +
+	"\x18OffboardPrincipalRequest\x12\x1c\n" +
+	"\tprincipal\x18\x01 \x01(\tR\tprincipal\"\xc0\x01\n" +
+	"\x19OffboardPrincipalResponse\x12%\n" +
+	"\x0erevoked_tokens\x18\x01 \x01(\x03R\rrevokedTokens\x12%\n" +
+	"\x0eremoved_grants\x18\x02 \x01(\x03R\rremovedGrants\x124\n" +
+	"\fknown_tokens\x18\x03 \x03(\v2\x11.stowage.v1.TokenR\vknownTokens\x12\x1f\n" +
+	"\vknown_rules\x18\x04 \x03(\tR\n" +
+	"knownRules\"Q\n" +
+	"\x16RenamePrincipalRequest\x12\x1c\n" +
+	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12\x19\n" +
+	"\bnew_name\x18\x02 \x01(\tR\anewName\"\x19\n" +
+	"\x17RenamePrincipalResponse\"\x80\x01\n" +
+	"\tHeldGrant\x12\x1c\n" +
+	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12'\n" +
+	"\x05grant\x18\x02 \x01(\v2\x11.stowage.v1.GrantR\x05grant\x12\x10\n" +
+	"\x03via\x18\x03 \x01(\tR\x03via\x12\x1a\n" +
+	"\binactive\x18\x04 \x01(\bR\binactive\"\x83\x01\n" +
+	"\x11ListGrantsRequest\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x1c\n" +
+	"\tprincipal\x18\x02 \x01(\tR\tprincipal\x12\x1b\n" +
+	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"k\n" +
+	"\x12ListGrantsResponse\x12-\n" +
+	"\x06grants\x18\x01 \x03(\v2\x15.stowage.v1.HeldGrantR\x06grants\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"k\n" +
 	"\x0fSetGrantRequest\x12\x1c\n" +
 	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12\x14\n" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12$\n" +
-	"\x04role\x18\x03 \x01(\x0e2\x10.stowage.v1.RoleR\x04role\"\x12\n" +
-	"\x10SetGrantResponse\"H\n" +
+	"\x04role\x18\x03 \x01(\x0e2\x10.stowage.v1.RoleR\x04role\"3\n" +
+	"\x10SetGrantResponse\x12\x1f\n" +
+	"\vconfined_to\x18\x01 \x01(\tR\n" +
+	"confinedTo\"H\n" +
 	"\x12RemoveGrantRequest\x12\x1c\n" +
 	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12\x14\n" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\"\x15\n" +
@@ -1396,17 +2266,29 @@ const file_stowage_v1_auth_proto_rawDesc = "" +
 	"\vROLE_READER\x10\x01\x12\x12\n" +
 	"\x0eROLE_PUBLISHER\x10\x02\x12\x0e\n" +
 	"\n" +
-	"ROLE_ADMIN\x10\x032\xf0\x06\n" +
+	"ROLE_ADMIN\x10\x03*\x83\x01\n" +
+	"\rPrincipalKind\x12\x1e\n" +
+	"\x1aPRINCIPAL_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16PRINCIPAL_KIND_SERVICE\x10\x01\x12\x19\n" +
+	"\x15PRINCIPAL_KIND_PERSON\x10\x02\x12\x1b\n" +
+	"\x17PRINCIPAL_KIND_WORKLOAD\x10\x032\xaa\n" +
+	"\n" +
 	"\vAuthService\x12D\n" +
 	"\x06WhoAmI\x12\x19.stowage.v1.WhoAmIRequest\x1a\x1a.stowage.v1.WhoAmIResponse\"\x03\x90\x02\x01\x12S\n" +
 	"\vCheckAccess\x12\x1e.stowage.v1.CheckAccessRequest\x1a\x1f.stowage.v1.CheckAccessResponse\"\x03\x90\x02\x01\x12N\n" +
 	"\vCreateToken\x12\x1e.stowage.v1.CreateTokenRequest\x1a\x1f.stowage.v1.CreateTokenResponse\x12`\n" +
 	"\x11CreateClientToken\x12$.stowage.v1.CreateClientTokenRequest\x1a%.stowage.v1.CreateClientTokenResponse\x12P\n" +
 	"\n" +
-	"ListTokens\x12\x1d.stowage.v1.ListTokensRequest\x1a\x1e.stowage.v1.ListTokensResponse\"\x03\x90\x02\x01\x12S\n" +
+	"ListTokens\x12\x1d.stowage.v1.ListTokensRequest\x1a\x1e.stowage.v1.ListTokensResponse\"\x03\x90\x02\x01\x12N\n" +
+	"\vRotateToken\x12\x1e.stowage.v1.RotateTokenRequest\x1a\x1f.stowage.v1.RotateTokenResponse\x12S\n" +
+	"\vNarrowToken\x12\x1e.stowage.v1.NarrowTokenRequest\x1a\x1f.stowage.v1.NarrowTokenResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\vRevokeToken\x12\x1e.stowage.v1.RevokeTokenRequest\x1a\x1f.stowage.v1.RevokeTokenResponse\"\x03\x90\x02\x02\x12\\\n" +
 	"\x0eListPrincipals\x12!.stowage.v1.ListPrincipalsRequest\x1a\".stowage.v1.ListPrincipalsResponse\"\x03\x90\x02\x01\x12n\n" +
-	"\x14SetPrincipalDisabled\x12'.stowage.v1.SetPrincipalDisabledRequest\x1a(.stowage.v1.SetPrincipalDisabledResponse\"\x03\x90\x02\x02\x12J\n" +
+	"\x14SetPrincipalDisabled\x12'.stowage.v1.SetPrincipalDisabledRequest\x1a(.stowage.v1.SetPrincipalDisabledResponse\"\x03\x90\x02\x02\x12e\n" +
+	"\x11OffboardPrincipal\x12$.stowage.v1.OffboardPrincipalRequest\x1a%.stowage.v1.OffboardPrincipalResponse\"\x03\x90\x02\x02\x12Z\n" +
+	"\x0fRenamePrincipal\x12\".stowage.v1.RenamePrincipalRequest\x1a#.stowage.v1.RenamePrincipalResponse\x12P\n" +
+	"\n" +
+	"ListGrants\x12\x1d.stowage.v1.ListGrantsRequest\x1a\x1e.stowage.v1.ListGrantsResponse\"\x03\x90\x02\x01\x12J\n" +
 	"\bSetGrant\x12\x1b.stowage.v1.SetGrantRequest\x1a\x1c.stowage.v1.SetGrantResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\vRemoveGrant\x12\x1e.stowage.v1.RemoveGrantRequest\x1a\x1f.stowage.v1.RemoveGrantResponse\"\x03\x90\x02\x02B>Z<github.com/stowage-registry/stowage/gen/stowage/v1;stowagev1b\x06proto3"
 
@@ -1422,79 +2304,110 @@ func file_stowage_v1_auth_proto_rawDescGZIP() []byte {
 	return file_stowage_v1_auth_proto_rawDescData
 }
 
-var file_stowage_v1_auth_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stowage_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_stowage_v1_auth_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_stowage_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_stowage_v1_auth_proto_goTypes = []any{
 	(Role)(0),                            // 0: stowage.v1.Role
-	(*Grant)(nil),                        // 1: stowage.v1.Grant
-	(*Principal)(nil),                    // 2: stowage.v1.Principal
-	(*Token)(nil),                        // 3: stowage.v1.Token
-	(*WhoAmIRequest)(nil),                // 4: stowage.v1.WhoAmIRequest
-	(*WhoAmIResponse)(nil),               // 5: stowage.v1.WhoAmIResponse
-	(*CheckAccessRequest)(nil),           // 6: stowage.v1.CheckAccessRequest
-	(*CheckAccessResponse)(nil),          // 7: stowage.v1.CheckAccessResponse
-	(*CreateTokenRequest)(nil),           // 8: stowage.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),          // 9: stowage.v1.CreateTokenResponse
-	(*CreateClientTokenRequest)(nil),     // 10: stowage.v1.CreateClientTokenRequest
-	(*CreateClientTokenResponse)(nil),    // 11: stowage.v1.CreateClientTokenResponse
-	(*ListTokensRequest)(nil),            // 12: stowage.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),           // 13: stowage.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),           // 14: stowage.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),          // 15: stowage.v1.RevokeTokenResponse
-	(*ListPrincipalsRequest)(nil),        // 16: stowage.v1.ListPrincipalsRequest
-	(*ListPrincipalsResponse)(nil),       // 17: stowage.v1.ListPrincipalsResponse
-	(*SetPrincipalDisabledRequest)(nil),  // 18: stowage.v1.SetPrincipalDisabledRequest
-	(*SetPrincipalDisabledResponse)(nil), // 19: stowage.v1.SetPrincipalDisabledResponse
-	(*SetGrantRequest)(nil),              // 20: stowage.v1.SetGrantRequest
-	(*SetGrantResponse)(nil),             // 21: stowage.v1.SetGrantResponse
-	(*RemoveGrantRequest)(nil),           // 22: stowage.v1.RemoveGrantRequest
-	(*RemoveGrantResponse)(nil),          // 23: stowage.v1.RemoveGrantResponse
-	(*timestamppb.Timestamp)(nil),        // 24: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),          // 25: google.protobuf.Duration
+	(PrincipalKind)(0),                   // 1: stowage.v1.PrincipalKind
+	(*Grant)(nil),                        // 2: stowage.v1.Grant
+	(*Principal)(nil),                    // 3: stowage.v1.Principal
+	(*Token)(nil),                        // 4: stowage.v1.Token
+	(*WhoAmIRequest)(nil),                // 5: stowage.v1.WhoAmIRequest
+	(*WhoAmIResponse)(nil),               // 6: stowage.v1.WhoAmIResponse
+	(*CheckAccessRequest)(nil),           // 7: stowage.v1.CheckAccessRequest
+	(*CheckAccessResponse)(nil),          // 8: stowage.v1.CheckAccessResponse
+	(*CreateTokenRequest)(nil),           // 9: stowage.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),          // 10: stowage.v1.CreateTokenResponse
+	(*CreateClientTokenRequest)(nil),     // 11: stowage.v1.CreateClientTokenRequest
+	(*CreateClientTokenResponse)(nil),    // 12: stowage.v1.CreateClientTokenResponse
+	(*ListTokensRequest)(nil),            // 13: stowage.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),           // 14: stowage.v1.ListTokensResponse
+	(*RotateTokenRequest)(nil),           // 15: stowage.v1.RotateTokenRequest
+	(*RotateTokenResponse)(nil),          // 16: stowage.v1.RotateTokenResponse
+	(*NarrowTokenRequest)(nil),           // 17: stowage.v1.NarrowTokenRequest
+	(*NarrowTokenResponse)(nil),          // 18: stowage.v1.NarrowTokenResponse
+	(*RevokeTokenRequest)(nil),           // 19: stowage.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),          // 20: stowage.v1.RevokeTokenResponse
+	(*ListPrincipalsRequest)(nil),        // 21: stowage.v1.ListPrincipalsRequest
+	(*ListPrincipalsResponse)(nil),       // 22: stowage.v1.ListPrincipalsResponse
+	(*SetPrincipalDisabledRequest)(nil),  // 23: stowage.v1.SetPrincipalDisabledRequest
+	(*SetPrincipalDisabledResponse)(nil), // 24: stowage.v1.SetPrincipalDisabledResponse
+	(*OffboardPrincipalRequest)(nil),     // 25: stowage.v1.OffboardPrincipalRequest
+	(*OffboardPrincipalResponse)(nil),    // 26: stowage.v1.OffboardPrincipalResponse
+	(*RenamePrincipalRequest)(nil),       // 27: stowage.v1.RenamePrincipalRequest
+	(*RenamePrincipalResponse)(nil),      // 28: stowage.v1.RenamePrincipalResponse
+	(*HeldGrant)(nil),                    // 29: stowage.v1.HeldGrant
+	(*ListGrantsRequest)(nil),            // 30: stowage.v1.ListGrantsRequest
+	(*ListGrantsResponse)(nil),           // 31: stowage.v1.ListGrantsResponse
+	(*SetGrantRequest)(nil),              // 32: stowage.v1.SetGrantRequest
+	(*SetGrantResponse)(nil),             // 33: stowage.v1.SetGrantResponse
+	(*RemoveGrantRequest)(nil),           // 34: stowage.v1.RemoveGrantRequest
+	(*RemoveGrantResponse)(nil),          // 35: stowage.v1.RemoveGrantResponse
+	(*timestamppb.Timestamp)(nil),        // 36: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),          // 37: google.protobuf.Duration
 }
 var file_stowage_v1_auth_proto_depIdxs = []int32{
 	0,  // 0: stowage.v1.Grant.role:type_name -> stowage.v1.Role
-	1,  // 1: stowage.v1.Principal.grants:type_name -> stowage.v1.Grant
-	24, // 2: stowage.v1.Token.create_time:type_name -> google.protobuf.Timestamp
-	24, // 3: stowage.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
-	24, // 4: stowage.v1.Token.revoke_time:type_name -> google.protobuf.Timestamp
-	24, // 5: stowage.v1.Token.last_use_time:type_name -> google.protobuf.Timestamp
-	1,  // 6: stowage.v1.Token.grants:type_name -> stowage.v1.Grant
-	2,  // 7: stowage.v1.WhoAmIResponse.principal:type_name -> stowage.v1.Principal
-	0,  // 8: stowage.v1.CheckAccessRequest.role:type_name -> stowage.v1.Role
-	1,  // 9: stowage.v1.CreateTokenRequest.grants:type_name -> stowage.v1.Grant
-	25, // 10: stowage.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	3,  // 11: stowage.v1.CreateTokenResponse.token:type_name -> stowage.v1.Token
-	25, // 12: stowage.v1.CreateClientTokenRequest.ttl:type_name -> google.protobuf.Duration
-	3,  // 13: stowage.v1.CreateClientTokenResponse.token:type_name -> stowage.v1.Token
-	3,  // 14: stowage.v1.ListTokensResponse.tokens:type_name -> stowage.v1.Token
-	2,  // 15: stowage.v1.ListPrincipalsResponse.principals:type_name -> stowage.v1.Principal
-	0,  // 16: stowage.v1.SetGrantRequest.role:type_name -> stowage.v1.Role
-	4,  // 17: stowage.v1.AuthService.WhoAmI:input_type -> stowage.v1.WhoAmIRequest
-	6,  // 18: stowage.v1.AuthService.CheckAccess:input_type -> stowage.v1.CheckAccessRequest
-	8,  // 19: stowage.v1.AuthService.CreateToken:input_type -> stowage.v1.CreateTokenRequest
-	10, // 20: stowage.v1.AuthService.CreateClientToken:input_type -> stowage.v1.CreateClientTokenRequest
-	12, // 21: stowage.v1.AuthService.ListTokens:input_type -> stowage.v1.ListTokensRequest
-	14, // 22: stowage.v1.AuthService.RevokeToken:input_type -> stowage.v1.RevokeTokenRequest
-	16, // 23: stowage.v1.AuthService.ListPrincipals:input_type -> stowage.v1.ListPrincipalsRequest
-	18, // 24: stowage.v1.AuthService.SetPrincipalDisabled:input_type -> stowage.v1.SetPrincipalDisabledRequest
-	20, // 25: stowage.v1.AuthService.SetGrant:input_type -> stowage.v1.SetGrantRequest
-	22, // 26: stowage.v1.AuthService.RemoveGrant:input_type -> stowage.v1.RemoveGrantRequest
-	5,  // 27: stowage.v1.AuthService.WhoAmI:output_type -> stowage.v1.WhoAmIResponse
-	7,  // 28: stowage.v1.AuthService.CheckAccess:output_type -> stowage.v1.CheckAccessResponse
-	9,  // 29: stowage.v1.AuthService.CreateToken:output_type -> stowage.v1.CreateTokenResponse
-	11, // 30: stowage.v1.AuthService.CreateClientToken:output_type -> stowage.v1.CreateClientTokenResponse
-	13, // 31: stowage.v1.AuthService.ListTokens:output_type -> stowage.v1.ListTokensResponse
-	15, // 32: stowage.v1.AuthService.RevokeToken:output_type -> stowage.v1.RevokeTokenResponse
-	17, // 33: stowage.v1.AuthService.ListPrincipals:output_type -> stowage.v1.ListPrincipalsResponse
-	19, // 34: stowage.v1.AuthService.SetPrincipalDisabled:output_type -> stowage.v1.SetPrincipalDisabledResponse
-	21, // 35: stowage.v1.AuthService.SetGrant:output_type -> stowage.v1.SetGrantResponse
-	23, // 36: stowage.v1.AuthService.RemoveGrant:output_type -> stowage.v1.RemoveGrantResponse
-	27, // [27:37] is the sub-list for method output_type
-	17, // [17:27] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	2,  // 1: stowage.v1.Principal.grants:type_name -> stowage.v1.Grant
+	1,  // 2: stowage.v1.Principal.kind:type_name -> stowage.v1.PrincipalKind
+	36, // 3: stowage.v1.Principal.check_time:type_name -> google.protobuf.Timestamp
+	36, // 4: stowage.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	36, // 5: stowage.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
+	36, // 6: stowage.v1.Token.revoke_time:type_name -> google.protobuf.Timestamp
+	36, // 7: stowage.v1.Token.last_use_time:type_name -> google.protobuf.Timestamp
+	2,  // 8: stowage.v1.Token.grants:type_name -> stowage.v1.Grant
+	3,  // 9: stowage.v1.WhoAmIResponse.principal:type_name -> stowage.v1.Principal
+	0,  // 10: stowage.v1.CheckAccessRequest.role:type_name -> stowage.v1.Role
+	2,  // 11: stowage.v1.CreateTokenRequest.grants:type_name -> stowage.v1.Grant
+	37, // 12: stowage.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	4,  // 13: stowage.v1.CreateTokenResponse.token:type_name -> stowage.v1.Token
+	37, // 14: stowage.v1.CreateClientTokenRequest.ttl:type_name -> google.protobuf.Duration
+	4,  // 15: stowage.v1.CreateClientTokenResponse.token:type_name -> stowage.v1.Token
+	4,  // 16: stowage.v1.ListTokensResponse.tokens:type_name -> stowage.v1.Token
+	37, // 17: stowage.v1.RotateTokenRequest.overlap:type_name -> google.protobuf.Duration
+	4,  // 18: stowage.v1.RotateTokenResponse.token:type_name -> stowage.v1.Token
+	2,  // 19: stowage.v1.NarrowTokenRequest.grants:type_name -> stowage.v1.Grant
+	4,  // 20: stowage.v1.NarrowTokenResponse.token:type_name -> stowage.v1.Token
+	3,  // 21: stowage.v1.ListPrincipalsResponse.principals:type_name -> stowage.v1.Principal
+	4,  // 22: stowage.v1.OffboardPrincipalResponse.known_tokens:type_name -> stowage.v1.Token
+	2,  // 23: stowage.v1.HeldGrant.grant:type_name -> stowage.v1.Grant
+	29, // 24: stowage.v1.ListGrantsResponse.grants:type_name -> stowage.v1.HeldGrant
+	0,  // 25: stowage.v1.SetGrantRequest.role:type_name -> stowage.v1.Role
+	5,  // 26: stowage.v1.AuthService.WhoAmI:input_type -> stowage.v1.WhoAmIRequest
+	7,  // 27: stowage.v1.AuthService.CheckAccess:input_type -> stowage.v1.CheckAccessRequest
+	9,  // 28: stowage.v1.AuthService.CreateToken:input_type -> stowage.v1.CreateTokenRequest
+	11, // 29: stowage.v1.AuthService.CreateClientToken:input_type -> stowage.v1.CreateClientTokenRequest
+	13, // 30: stowage.v1.AuthService.ListTokens:input_type -> stowage.v1.ListTokensRequest
+	15, // 31: stowage.v1.AuthService.RotateToken:input_type -> stowage.v1.RotateTokenRequest
+	17, // 32: stowage.v1.AuthService.NarrowToken:input_type -> stowage.v1.NarrowTokenRequest
+	19, // 33: stowage.v1.AuthService.RevokeToken:input_type -> stowage.v1.RevokeTokenRequest
+	21, // 34: stowage.v1.AuthService.ListPrincipals:input_type -> stowage.v1.ListPrincipalsRequest
+	23, // 35: stowage.v1.AuthService.SetPrincipalDisabled:input_type -> stowage.v1.SetPrincipalDisabledRequest
+	25, // 36: stowage.v1.AuthService.OffboardPrincipal:input_type -> stowage.v1.OffboardPrincipalRequest
+	27, // 37: stowage.v1.AuthService.RenamePrincipal:input_type -> stowage.v1.RenamePrincipalRequest
+	30, // 38: stowage.v1.AuthService.ListGrants:input_type -> stowage.v1.ListGrantsRequest
+	32, // 39: stowage.v1.AuthService.SetGrant:input_type -> stowage.v1.SetGrantRequest
+	34, // 40: stowage.v1.AuthService.RemoveGrant:input_type -> stowage.v1.RemoveGrantRequest
+	6,  // 41: stowage.v1.AuthService.WhoAmI:output_type -> stowage.v1.WhoAmIResponse
+	8,  // 42: stowage.v1.AuthService.CheckAccess:output_type -> stowage.v1.CheckAccessResponse
+	10, // 43: stowage.v1.AuthService.CreateToken:output_type -> stowage.v1.CreateTokenResponse
+	12, // 44: stowage.v1.AuthService.CreateClientToken:output_type -> stowage.v1.CreateClientTokenResponse
+	14, // 45: stowage.v1.AuthService.ListTokens:output_type -> stowage.v1.ListTokensResponse
+	16, // 46: stowage.v1.AuthService.RotateToken:output_type -> stowage.v1.RotateTokenResponse
+	18, // 47: stowage.v1.AuthService.NarrowToken:output_type -> stowage.v1.NarrowTokenResponse
+	20, // 48: stowage.v1.AuthService.RevokeToken:output_type -> stowage.v1.RevokeTokenResponse
+	22, // 49: stowage.v1.AuthService.ListPrincipals:output_type -> stowage.v1.ListPrincipalsResponse
+	24, // 50: stowage.v1.AuthService.SetPrincipalDisabled:output_type -> stowage.v1.SetPrincipalDisabledResponse
+	26, // 51: stowage.v1.AuthService.OffboardPrincipal:output_type -> stowage.v1.OffboardPrincipalResponse
+	28, // 52: stowage.v1.AuthService.RenamePrincipal:output_type -> stowage.v1.RenamePrincipalResponse
+	31, // 53: stowage.v1.AuthService.ListGrants:output_type -> stowage.v1.ListGrantsResponse
+	33, // 54: stowage.v1.AuthService.SetGrant:output_type -> stowage.v1.SetGrantResponse
+	35, // 55: stowage.v1.AuthService.RemoveGrant:output_type -> stowage.v1.RemoveGrantResponse
+	41, // [41:56] is the sub-list for method output_type
+	26, // [26:41] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_stowage_v1_auth_proto_init() }
@@ -1507,8 +2420,8 @@ func file_stowage_v1_auth_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stowage_v1_auth_proto_rawDesc), len(file_stowage_v1_auth_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   23,
+			NumEnums:      2,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -45,8 +45,10 @@ type Limits struct {
 type Format struct {
 	*ecosystem.Ecosystem
 	// Prefix is the path that its shim serves below, with both slashes.
-	Prefix   string
-	Protocol func(Config) Protocol
+	Prefix string
+	// RootPrefix may be empty. It is for a route that clients expect at the host's root, whatever the repository.
+	RootPrefix string
+	Protocol   func(Config) Protocol
 	// DefaultUpstream is the format's public registry, if it has one.
 	DefaultUpstream string
 	// Tools has the most usual client first.

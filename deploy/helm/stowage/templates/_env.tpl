@@ -33,7 +33,7 @@
 {{- range list "STOWAGE_DATABASE_URL" "STOWAGE_ADMIN_TOKEN" "STOWAGE_ENCRYPTION_KEY" }}
 {{- $_ := set $secret . false }}
 {{- end }}
-{{- range list "STOWAGE_REDIS_URL" "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
+{{- range list "STOWAGE_REDIS_URL" "STOWAGE_OIDC_CLIENT_SECRET" "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
 {{- $_ := set $secret . true }}
 {{- end }}
 {{- end }}

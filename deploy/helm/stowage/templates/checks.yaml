@@ -31,7 +31,7 @@
 {{- end }}
 {{- $owners := dict
   "admin_token" "existingSecret" "encryption_key" "existingSecret" "shim_key" "existingSecret"
-  "database_url" "existingSecret" "redis_url" "existingSecret"
+  "database_url" "existingSecret" "redis_url" "existingSecret" "oidc_client_secret" "existingSecret"
   "role" "topology" "backend_url" "topology" "listen" "service" "metrics_listen" "serviceMonitor"
   "storage_url" "storageURL" "external_url" "externalURL"
   "data_dir" "spool" "spool_dir" "spool" "spool_size" "spool"

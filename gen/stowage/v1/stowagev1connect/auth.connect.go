@@ -35,6 +35,10 @@ const (
 	AuthServiceCreateClientTokenProcedure = "/stowage.v1.AuthService/CreateClientToken"
 	// AuthServiceListTokensProcedure is the procedure name of the AuthService's ListTokens RPC.
 	AuthServiceListTokensProcedure = "/stowage.v1.AuthService/ListTokens"
+	// AuthServiceRotateTokenProcedure is the procedure name of the AuthService's RotateToken RPC.
+	AuthServiceRotateTokenProcedure = "/stowage.v1.AuthService/RotateToken"
+	// AuthServiceNarrowTokenProcedure is the procedure name of the AuthService's NarrowToken RPC.
+	AuthServiceNarrowTokenProcedure = "/stowage.v1.AuthService/NarrowToken"
 	// AuthServiceRevokeTokenProcedure is the procedure name of the AuthService's RevokeToken RPC.
 	AuthServiceRevokeTokenProcedure = "/stowage.v1.AuthService/RevokeToken"
 	// AuthServiceListPrincipalsProcedure is the procedure name of the AuthService's ListPrincipals RPC.
@@ -42,6 +46,14 @@ const (
 	// AuthServiceSetPrincipalDisabledProcedure is the procedure name of the AuthService's
 	// SetPrincipalDisabled RPC.
 	AuthServiceSetPrincipalDisabledProcedure = "/stowage.v1.AuthService/SetPrincipalDisabled"
+	// AuthServiceOffboardPrincipalProcedure is the procedure name of the AuthService's
+	// OffboardPrincipal RPC.
+	AuthServiceOffboardPrincipalProcedure = "/stowage.v1.AuthService/OffboardPrincipal"
+	// AuthServiceRenamePrincipalProcedure is the procedure name of the AuthService's RenamePrincipal
+	// RPC.
+	AuthServiceRenamePrincipalProcedure = "/stowage.v1.AuthService/RenamePrincipal"
+	// AuthServiceListGrantsProcedure is the procedure name of the AuthService's ListGrants RPC.
+	AuthServiceListGrantsProcedure = "/stowage.v1.AuthService/ListGrants"
 	// AuthServiceSetGrantProcedure is the procedure name of the AuthService's SetGrant RPC.
 	AuthServiceSetGrantProcedure = "/stowage.v1.AuthService/SetGrant"
 	// AuthServiceRemoveGrantProcedure is the procedure name of the AuthService's RemoveGrant RPC.
@@ -87,6 +99,21 @@ var (
 			IdempotencyLevel: connect.IdempotencyNoSideEffects,
 		}
 	})
+	authServiceRotateTokenSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_stowage_v1_auth_proto.Services().ByName("AuthService").Methods().ByName("RotateToken"),
+			Procedure:  AuthServiceRotateTokenProcedure,
+		}
+	})
+	authServiceNarrowTokenSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_stowage_v1_auth_proto.Services().ByName("AuthService").Methods().ByName("NarrowToken"),
+			Procedure:        AuthServiceNarrowTokenProcedure,
+			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
 	authServiceRevokeTokenSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType:       connect.StreamTypeUnary,
@@ -109,6 +136,29 @@ var (
 			Schema:           v1.File_stowage_v1_auth_proto.Services().ByName("AuthService").Methods().ByName("SetPrincipalDisabled"),
 			Procedure:        AuthServiceSetPrincipalDisabledProcedure,
 			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
+	authServiceOffboardPrincipalSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_stowage_v1_auth_proto.Services().ByName("AuthService").Methods().ByName("OffboardPrincipal"),
+			Procedure:        AuthServiceOffboardPrincipalProcedure,
+			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
+	authServiceRenamePrincipalSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_stowage_v1_auth_proto.Services().ByName("AuthService").Methods().ByName("RenamePrincipal"),
+			Procedure:  AuthServiceRenamePrincipalProcedure,
+		}
+	})
+	authServiceListGrantsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_stowage_v1_auth_proto.Services().ByName("AuthService").Methods().ByName("ListGrants"),
+			Procedure:        AuthServiceListGrantsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
 		}
 	})
 	authServiceSetGrantSpec = sync.OnceValue(func() connect.Spec {
@@ -136,25 +186,43 @@ type AuthServiceClient interface {
 	// Succeeds if the caller has a role on a repository, and otherwise fails as a
 	// call that needs the role would. Use it before reading a large request.
 	CheckAccess(context.Context, *v1.CheckAccessRequest) (*v1.CheckAccessResponse, error)
-	// Creates a token, and its principal if that is new. Needs admin on the
-	// instance.
+	// Creates a token, and its principal if that is new. Any token can create one for
+	// its own principal, with no more than its own rights. An admin of a namespace can
+	// for that namespace's service principals, and an admin of the instance for anyone.
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
 	// Creates a scoped token of the caller for a client of one repository. It can
 	// read that and its present members, and publish where publishes go, as far as
-	// the caller can. Unless the caller is an admin of the instance, it ends when the
-	// caller's token does. Needs a token that can read the repository.
+	// the caller can. Needs a token that can read the repository.
 	CreateClientToken(context.Context, *v1.CreateClientTokenRequest) (*v1.CreateClientTokenResponse, error)
 	// Lists tokens, oldest first: all for an admin of the instance, and the
 	// caller's own for anyone else. A scoped token's own are itself and those that
 	// it has created.
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
-	// Revokes a token for good. Needs admin on the instance, unless the token is
-	// the caller's own.
+	// Replaces a token by one with a new secret and the same rights. Needs the right
+	// to revoke the old one, and to create the new one.
+	RotateToken(context.Context, *v1.RotateTokenRequest) (*v1.RotateTokenResponse, error)
+	// Takes rights from a token, and from those that it has made. Its secret stays.
+	// Needs the right to revoke it.
+	NarrowToken(context.Context, *v1.NarrowTokenRequest) (*v1.NarrowTokenResponse, error)
+	// Revokes a token for good, and those that it has made. Needs admin on the instance
+	// or on the token's namespace, unless the token is the caller's own.
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
-	// Lists principals by name, with their grants. Needs admin on the instance.
+	// Lists people and service principals by name, with their grants. Needs admin on
+	// the instance, or on the namespace that is named.
 	ListPrincipals(context.Context, *v1.ListPrincipalsRequest) (*v1.ListPrincipalsResponse, error)
-	// Stops or restarts all tokens of a principal. Needs admin on the instance.
+	// Stops or restarts all tokens of a principal. Needs admin on the instance, or on
+	// the namespace of a service principal that has no rights elsewhere. What an admin of
+	// the instance has disabled, only one of those can enable.
 	SetPrincipalDisabled(context.Context, *v1.SetPrincipalDisabledRequest) (*v1.SetPrincipalDisabledResponse, error)
+	// Disables a principal, revokes its tokens and sessions, and removes its grants.
+	// Needs what SetPrincipalDisabled does.
+	OffboardPrincipal(context.Context, *v1.OffboardPrincipalRequest) (*v1.OffboardPrincipalResponse, error)
+	// Gives a principal another name, and frees its old name and e-mail address for a
+	// person who has yet to sign in. Needs admin on the instance.
+	RenamePrincipal(context.Context, *v1.RenamePrincipalRequest) (*v1.RenamePrincipalResponse, error)
+	// Lists who has which role and why, by scope and then by principal. The caller sees
+	// its own roles, and all that apply where it is an admin. Needs a token.
+	ListGrants(context.Context, *v1.ListGrantsRequest) (*v1.ListGrantsResponse, error)
 	// Gives a principal a role on a scope, in place of the one it had there.
 	// Its scoped tokens keep no higher role on that scope, nor inside it if the role
 	// falls. Needs admin on that scope.
@@ -177,25 +245,43 @@ type AuthServiceHandler interface {
 	// Succeeds if the caller has a role on a repository, and otherwise fails as a
 	// call that needs the role would. Use it before reading a large request.
 	CheckAccess(context.Context, *v1.CheckAccessRequest) (*v1.CheckAccessResponse, error)
-	// Creates a token, and its principal if that is new. Needs admin on the
-	// instance.
+	// Creates a token, and its principal if that is new. Any token can create one for
+	// its own principal, with no more than its own rights. An admin of a namespace can
+	// for that namespace's service principals, and an admin of the instance for anyone.
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
 	// Creates a scoped token of the caller for a client of one repository. It can
 	// read that and its present members, and publish where publishes go, as far as
-	// the caller can. Unless the caller is an admin of the instance, it ends when the
-	// caller's token does. Needs a token that can read the repository.
+	// the caller can. Needs a token that can read the repository.
 	CreateClientToken(context.Context, *v1.CreateClientTokenRequest) (*v1.CreateClientTokenResponse, error)
 	// Lists tokens, oldest first: all for an admin of the instance, and the
 	// caller's own for anyone else. A scoped token's own are itself and those that
 	// it has created.
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
-	// Revokes a token for good. Needs admin on the instance, unless the token is
-	// the caller's own.
+	// Replaces a token by one with a new secret and the same rights. Needs the right
+	// to revoke the old one, and to create the new one.
+	RotateToken(context.Context, *v1.RotateTokenRequest) (*v1.RotateTokenResponse, error)
+	// Takes rights from a token, and from those that it has made. Its secret stays.
+	// Needs the right to revoke it.
+	NarrowToken(context.Context, *v1.NarrowTokenRequest) (*v1.NarrowTokenResponse, error)
+	// Revokes a token for good, and those that it has made. Needs admin on the instance
+	// or on the token's namespace, unless the token is the caller's own.
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
-	// Lists principals by name, with their grants. Needs admin on the instance.
+	// Lists people and service principals by name, with their grants. Needs admin on
+	// the instance, or on the namespace that is named.
 	ListPrincipals(context.Context, *v1.ListPrincipalsRequest) (*v1.ListPrincipalsResponse, error)
-	// Stops or restarts all tokens of a principal. Needs admin on the instance.
+	// Stops or restarts all tokens of a principal. Needs admin on the instance, or on
+	// the namespace of a service principal that has no rights elsewhere. What an admin of
+	// the instance has disabled, only one of those can enable.
 	SetPrincipalDisabled(context.Context, *v1.SetPrincipalDisabledRequest) (*v1.SetPrincipalDisabledResponse, error)
+	// Disables a principal, revokes its tokens and sessions, and removes its grants.
+	// Needs what SetPrincipalDisabled does.
+	OffboardPrincipal(context.Context, *v1.OffboardPrincipalRequest) (*v1.OffboardPrincipalResponse, error)
+	// Gives a principal another name, and frees its old name and e-mail address for a
+	// person who has yet to sign in. Needs admin on the instance.
+	RenamePrincipal(context.Context, *v1.RenamePrincipalRequest) (*v1.RenamePrincipalResponse, error)
+	// Lists who has which role and why, by scope and then by principal. The caller sees
+	// its own roles, and all that apply where it is an admin. Needs a token.
+	ListGrants(context.Context, *v1.ListGrantsRequest) (*v1.ListGrantsResponse, error)
 	// Gives a principal a role on a scope, in place of the one it had there.
 	// Its scoped tokens keep no higher role on that scope, nor inside it if the role
 	// falls. Needs admin on that scope.
@@ -214,9 +300,14 @@ func RegisterAuthServiceHandler(server *connect.Server, svc AuthServiceHandler) 
 		connect.Method{Spec: authServiceCreateTokenSpec(), Handler: adapter.createToken},
 		connect.Method{Spec: authServiceCreateClientTokenSpec(), Handler: adapter.createClientToken},
 		connect.Method{Spec: authServiceListTokensSpec(), Handler: adapter.listTokens},
+		connect.Method{Spec: authServiceRotateTokenSpec(), Handler: adapter.rotateToken},
+		connect.Method{Spec: authServiceNarrowTokenSpec(), Handler: adapter.narrowToken},
 		connect.Method{Spec: authServiceRevokeTokenSpec(), Handler: adapter.revokeToken},
 		connect.Method{Spec: authServiceListPrincipalsSpec(), Handler: adapter.listPrincipals},
 		connect.Method{Spec: authServiceSetPrincipalDisabledSpec(), Handler: adapter.setPrincipalDisabled},
+		connect.Method{Spec: authServiceOffboardPrincipalSpec(), Handler: adapter.offboardPrincipal},
+		connect.Method{Spec: authServiceRenamePrincipalSpec(), Handler: adapter.renamePrincipal},
+		connect.Method{Spec: authServiceListGrantsSpec(), Handler: adapter.listGrants},
 		connect.Method{Spec: authServiceSetGrantSpec(), Handler: adapter.setGrant},
 		connect.Method{Spec: authServiceRemoveGrantSpec(), Handler: adapter.removeGrant},
 	)
@@ -245,6 +336,14 @@ func (UnimplementedAuthServiceHandler) ListTokens(context.Context, *v1.ListToken
 	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.ListTokens is not implemented")
 }
 
+func (UnimplementedAuthServiceHandler) RotateToken(context.Context, *v1.RotateTokenRequest) (*v1.RotateTokenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.RotateToken is not implemented")
+}
+
+func (UnimplementedAuthServiceHandler) NarrowToken(context.Context, *v1.NarrowTokenRequest) (*v1.NarrowTokenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.NarrowToken is not implemented")
+}
+
 func (UnimplementedAuthServiceHandler) RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.RevokeToken is not implemented")
 }
@@ -255,6 +354,18 @@ func (UnimplementedAuthServiceHandler) ListPrincipals(context.Context, *v1.ListP
 
 func (UnimplementedAuthServiceHandler) SetPrincipalDisabled(context.Context, *v1.SetPrincipalDisabledRequest) (*v1.SetPrincipalDisabledResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.SetPrincipalDisabled is not implemented")
+}
+
+func (UnimplementedAuthServiceHandler) OffboardPrincipal(context.Context, *v1.OffboardPrincipalRequest) (*v1.OffboardPrincipalResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.OffboardPrincipal is not implemented")
+}
+
+func (UnimplementedAuthServiceHandler) RenamePrincipal(context.Context, *v1.RenamePrincipalRequest) (*v1.RenamePrincipalResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.RenamePrincipal is not implemented")
+}
+
+func (UnimplementedAuthServiceHandler) ListGrants(context.Context, *v1.ListGrantsRequest) (*v1.ListGrantsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "stowage.v1.AuthService.ListGrants is not implemented")
 }
 
 func (UnimplementedAuthServiceHandler) SetGrant(context.Context, *v1.SetGrantRequest) (*v1.SetGrantResponse, error) {
@@ -309,6 +420,22 @@ func (c *authServiceClient) ListTokens(ctx context.Context, req *v1.ListTokensRe
 	return &res, nil
 }
 
+func (c *authServiceClient) RotateToken(ctx context.Context, req *v1.RotateTokenRequest) (*v1.RotateTokenResponse, error) {
+	var res v1.RotateTokenResponse
+	if err := c.client.CallUnary(ctx, authServiceRotateTokenSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *authServiceClient) NarrowToken(ctx context.Context, req *v1.NarrowTokenRequest) (*v1.NarrowTokenResponse, error) {
+	var res v1.NarrowTokenResponse
+	if err := c.client.CallUnary(ctx, authServiceNarrowTokenSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
 func (c *authServiceClient) RevokeToken(ctx context.Context, req *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
 	var res v1.RevokeTokenResponse
 	if err := c.client.CallUnary(ctx, authServiceRevokeTokenSpec(), req, &res); err != nil {
@@ -328,6 +455,30 @@ func (c *authServiceClient) ListPrincipals(ctx context.Context, req *v1.ListPrin
 func (c *authServiceClient) SetPrincipalDisabled(ctx context.Context, req *v1.SetPrincipalDisabledRequest) (*v1.SetPrincipalDisabledResponse, error) {
 	var res v1.SetPrincipalDisabledResponse
 	if err := c.client.CallUnary(ctx, authServiceSetPrincipalDisabledSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *authServiceClient) OffboardPrincipal(ctx context.Context, req *v1.OffboardPrincipalRequest) (*v1.OffboardPrincipalResponse, error) {
+	var res v1.OffboardPrincipalResponse
+	if err := c.client.CallUnary(ctx, authServiceOffboardPrincipalSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *authServiceClient) RenamePrincipal(ctx context.Context, req *v1.RenamePrincipalRequest) (*v1.RenamePrincipalResponse, error) {
+	var res v1.RenamePrincipalResponse
+	if err := c.client.CallUnary(ctx, authServiceRenamePrincipalSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *authServiceClient) ListGrants(ctx context.Context, req *v1.ListGrantsRequest) (*v1.ListGrantsResponse, error) {
+	var res v1.ListGrantsResponse
+	if err := c.client.CallUnary(ctx, authServiceListGrantsSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -411,6 +562,30 @@ func (h authServiceHandler) listTokens(ctx context.Context, _ connect.Spec, stre
 	return stream.Send(res)
 }
 
+func (h authServiceHandler) rotateToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RotateTokenRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RotateToken(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h authServiceHandler) narrowToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.NarrowTokenRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.NarrowToken(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
 func (h authServiceHandler) revokeToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
 	var req v1.RevokeTokenRequest
 	if err := stream.Receive(&req); err != nil {
@@ -441,6 +616,42 @@ func (h authServiceHandler) setPrincipalDisabled(ctx context.Context, _ connect.
 		return err
 	}
 	res, err := h.svc.SetPrincipalDisabled(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h authServiceHandler) offboardPrincipal(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.OffboardPrincipalRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.OffboardPrincipal(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h authServiceHandler) renamePrincipal(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RenamePrincipalRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RenamePrincipal(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h authServiceHandler) listGrants(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListGrantsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListGrants(ctx, &req)
 	if err != nil {
 		return err
 	}
