@@ -1,7 +1,9 @@
 package maven_test
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -17,13 +19,11 @@ func (s site) clearsIn(wait time.Duration) string {
 }
 
 func (s site) offerAged(ages map[string]time.Duration) {
-	var versions []string
 	for version, age := range ages {
-		versions = append(versions, version)
 		offer(s.upstream, lib(version, ".jar"), "public "+version, s.modifiedAgo(age))
 		offer(s.upstream, lib(version, ".pom"), jarPOM, s.modifiedAgo(age))
 	}
-	offer(s.upstream, libMetadata, versionList(versions...))
+	offer(s.upstream, libMetadata, versionList(slices.Sorted(maps.Keys(ages))...))
 }
 
 func TestMinimumAge(t *testing.T) {
