@@ -1061,12 +1061,12 @@ const file_stowage_v1_trust_proto_rawDesc = "" +
 	"\aissuers\x18\x01 \x03(\v2\x12.stowage.v1.IssuerR\aissuers\"'\n" +
 	"\x13DeleteIssuerRequest\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\"\x16\n" +
-	"\x14DeleteIssuerResponse2\xda\x05\n" +
+	"\x14DeleteIssuerResponse2\xdf\x05\n" +
 	"\fTrustService\x12Z\n" +
 	"\x0fCreateTrustRule\x12\".stowage.v1.CreateTrustRuleRequest\x1a#.stowage.v1.CreateTrustRuleResponse\x12\\\n" +
 	"\x0eListTrustRules\x12!.stowage.v1.ListTrustRulesRequest\x1a\".stowage.v1.ListTrustRulesResponse\"\x03\x90\x02\x01\x12_\n" +
-	"\x0fDeleteTrustRule\x12\".stowage.v1.DeleteTrustRuleRequest\x1a#.stowage.v1.DeleteTrustRuleResponse\"\x03\x90\x02\x02\x12W\n" +
-	"\x0eExplainIdToken\x12!.stowage.v1.ExplainIdTokenRequest\x1a\".stowage.v1.ExplainIdTokenResponse\x12Z\n" +
+	"\x0fDeleteTrustRule\x12\".stowage.v1.DeleteTrustRuleRequest\x1a#.stowage.v1.DeleteTrustRuleResponse\"\x03\x90\x02\x02\x12\\\n" +
+	"\x0eExplainIdToken\x12!.stowage.v1.ExplainIdTokenRequest\x1a\".stowage.v1.ExplainIdTokenResponse\"\x03\x90\x02\x02\x12Z\n" +
 	"\x0fExchangeIdToken\x12\".stowage.v1.ExchangeIdTokenRequest\x1a#.stowage.v1.ExchangeIdTokenResponse\x12M\n" +
 	"\tSetIssuer\x12\x1c.stowage.v1.SetIssuerRequest\x1a\x1d.stowage.v1.SetIssuerResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\vListIssuers\x12\x1e.stowage.v1.ListIssuersRequest\x1a\x1f.stowage.v1.ListIssuersResponse\"\x03\x90\x02\x01\x12V\n" +

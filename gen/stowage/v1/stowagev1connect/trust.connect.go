@@ -73,9 +73,10 @@ var (
 	})
 	trustServiceExplainIdTokenSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
-			StreamType: connect.StreamTypeUnary,
-			Schema:     v1.File_stowage_v1_trust_proto.Services().ByName("TrustService").Methods().ByName("ExplainIdToken"),
-			Procedure:  TrustServiceExplainIdTokenProcedure,
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_stowage_v1_trust_proto.Services().ByName("TrustService").Methods().ByName("ExplainIdToken"),
+			Procedure:        TrustServiceExplainIdTokenProcedure,
+			IdempotencyLevel: connect.IdempotencyIdempotent,
 		}
 	})
 	trustServiceExchangeIdTokenSpec = sync.OnceValue(func() connect.Spec {
