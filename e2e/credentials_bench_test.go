@@ -16,7 +16,9 @@ import (
 func BenchmarkAReadWithEachCredential(b *testing.B) {
 	const reads, mostOverPlain = 5000, 1.15
 	issuer := NewIssuer(b, nil)
-	r := Start(b, Options{Binary: true, Settings: issuer.Settings()})
+	settings, address := issuer.Settings(), FreeAddress(b)
+	settings["listen"], settings["external_url"] = address, "http://"+address
+	r := Start(b, Options{Binary: true, Settings: settings})
 	const file = "/maven/main/maven/g/a/1/a-1.jar"
 	r.Do(b, http.MethodPut, file, Bytes("jar", 1024)).Want(http.StatusCreated)
 	var groups []string
