@@ -132,10 +132,7 @@ func TestEveryProcedureAsEveryCaller(t *testing.T) {
 			scoped: r.Token(t, "admin", "publisher:team"), member: r.SignIn(t, issuer, "member", "leads"), job: r.Trust(t, issuer, "job", "admin:team"),
 		}
 		r.Grant(t, "group:leads", "admin:team")
-		transport := r.Backend.InProcess()
-		if r.URL != r.BackendURL {
-			transport = connecthttp.NewTransport(client.NewHTTPClient(), r.BackendURL)
-		}
+		transport := transportOf(r)
 
 		seen := 0
 		for spec := range r.Backend.Server().Specs() {
@@ -163,6 +160,13 @@ func TestEveryProcedureAsEveryCaller(t *testing.T) {
 		}
 		Equal(t, "rows in the access table", len(allowed), seen)
 	})
+}
+
+func transportOf(r *Registry) connect.Transport {
+	if r.URL == r.BackendURL {
+		return r.Backend.InProcess()
+	}
+	return connecthttp.NewTransport(client.NewHTTPClient(), r.BackendURL)
 }
 
 func checkVerdict(t *testing.T, what string, err error, allowed, anonymous bool) {

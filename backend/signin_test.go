@@ -195,7 +195,8 @@ func TestARequestThatIsHeldOpenGetsNoRightsFromBefore(t *testing.T) {
 		_, _ = io.WriteString(sender, `{"principal": "admin"}`)
 		_ = sender.Close()
 	}()
-	response := Must(client.NewHTTPClient().Do(request))(t)
+	response, err := client.NewHTTPClient().Do(request)
+	Check(t, err)
 	defer response.Body.Close()
 	Equal(t, "status", response.StatusCode, http.StatusUnauthorized)
 }

@@ -58,7 +58,7 @@ func (s trustService) DeleteTrustRule(ctx context.Context, request *v1.DeleteTru
 	return &v1.DeleteTrustRuleResponse{}, s.Auth.DeleteTrustRule(ctx, callerOf(ctx), request.GetName())
 }
 
-//nolint:revive,staticcheck // The name is generated.
+//nolint:revive // The name is generated.
 func (s trustService) ExplainIdToken(ctx context.Context, request *v1.ExplainIdTokenRequest) (*v1.ExplainIdTokenResponse, error) {
 	found, err := s.Auth.Explain(ctx, callerOf(ctx), request.GetIdToken())
 	return &v1.ExplainIdTokenResponse{
@@ -70,7 +70,7 @@ func (s trustService) ExplainIdToken(ctx context.Context, request *v1.ExplainIdT
 	}, err
 }
 
-//nolint:revive,staticcheck // The name is generated.
+//nolint:revive // The name is generated.
 func (s trustService) ExchangeIdToken(ctx context.Context, _ *v1.ExchangeIdTokenRequest) (*v1.ExchangeIdTokenResponse, error) {
 	secret, end, err := s.Auth.Exchange(ctx, callerOf(ctx))
 	return &v1.ExchangeIdTokenResponse{Secret: secret, ExpireTime: timestamppb.New(end)}, err

@@ -10,9 +10,9 @@ import (
 func TestParseAndFormat(t *testing.T) {
 	const day = 24 * time.Hour
 	for text, want := range map[string]time.Duration{
-		"90d": 90 * day, " 1d12h\n": 36 * time.Hour, "0": 0, "0d": 0, "10m": 10 * time.Minute, "1h10m": 70 * time.Minute, "1.5s": 1500 * time.Millisecond,
+		"90d": 90 * day, "1d12h": 36 * time.Hour, "0": 0, "0d": 0, "10m": 10 * time.Minute, "1h10m": 70 * time.Minute, "1.5s": 1500 * time.Millisecond,
 	} {
-		got, err := timespan.Parse(text)
+		got, err := timespan.Parse(" " + text + "\n")
 		again, _ := timespan.Parse(timespan.Format(want))
 		if err != nil || got != want || again != want {
 			t.Errorf("%q is %s (%v), and %s written out; want %s", text, got, err, again, want)
