@@ -18,6 +18,10 @@ ALTER TABLE versions ADD undated boolean NOT NULL DEFAULT false;
 ALTER TABLE upstream_health
     -- The request that showed the problem, for the next check to repeat. Empty for the check's own.
     ADD retry_url text NOT NULL DEFAULT '',
+    -- If it got a document that could not be read: what a good one is, and the bytes that its format refused.
+    ADD wants_json boolean NOT NULL DEFAULT false,
+    ADD wanted_texts text[],
+    ADD refused_sha256 bytea,
     -- When it last answered a client's request, and a URL that it had.
     ADD served_at timestamptz,
     ADD served_url text NOT NULL DEFAULT '',

@@ -56,7 +56,11 @@ func (s *Service) findDocument(ctx context.Context, request *Request, recheck bo
 		return current, s.isCurrent(request, current), nil
 	}
 	unreadable := fmt.Sprintf("the upstream of %s sent a %s that cannot be read", request.Repository.Name, request.Selector)
-	s.recordHealth(ctx, request.Repository, finding{problem: unreadable, url: request.URLs[0], isAside: isAside(request.Kind)})
+	found := finding{problem: unreadable, url: request.URLs[0], isAside: isAside(request.Kind), wanted: wantedBy(request.Checks)}
+	if current != nil {
+		found.wanted.refusedSHA256 = current.SHA256
+	}
+	s.recordHealth(ctx, request.Repository, found)
 	if previous != nil {
 		return previous, true, s.Catalog.UseStaleDocument(ctx, previous)
 	}

@@ -95,7 +95,7 @@ func (w *fill) run(ctx context.Context) (err error) {
 		}
 		return w.receive(ctx, exchangeCtx, x, response)
 	})
-	w.noteOutcome(ctx, fetch, err, w.known != nil)
+	w.noteOutcome(ctx, w.Request, err, w.known != nil)
 	if err != nil || !unchanged {
 		return err
 	}

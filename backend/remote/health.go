@@ -27,6 +27,8 @@ const (
 	// recentlyServed is how long a client's fetch stands in for the scheduled check.
 	recentlyServed = time.Minute
 	recordTimeout  = 2 * time.Second
+	// maxJudgedBytes is more than any error page. A check judges a longer document by its start.
+	maxJudgedBytes = 4 << 20
 )
 
 // isAside is true of requests that an upstream can fail while every install works.
@@ -44,12 +46,17 @@ type finding struct {
 	isAside bool
 	// isDoubtful counts only if the upstream has never served anything.
 	isDoubtful bool
+	// wanted is set if a document's content was the problem.
+	wanted wantedDocument
 }
 
 // noteOutcome judges an upstream by a request, unless that ended for reasons of our own. A denial of
 // what we have had from it is a problem.
-func (s *Service) noteOutcome(ctx context.Context, e errand, err error, hadIt bool) {
-	found := finding{url: e.url, hasIt: err == nil, isAside: isAside(e.kind)}
+func (s *Service) noteOutcome(ctx context.Context, request *Request, err error, hadIt bool) {
+	found := finding{url: request.URLs[0], hasIt: err == nil, isAside: isAside(request.Kind)}
+	if request.isDocument() && fault.Is(err, fault.UpstreamInvalid) {
+		found.wanted = wantedBy(request.Checks)
+	}
 	switch denied, isDenied := errors.AsType[denial](err); {
 	case isDenied && (found.isAside || denied.oddity == isUsual && !hadIt):
 		return
@@ -60,7 +67,7 @@ func (s *Service) noteOutcome(ctx context.Context, e errand, err error, hadIt bo
 	case err != nil && !fault.Is(err, fault.NotFound), found.isAside:
 		return
 	}
-	s.recordHealth(ctx, e.repo, found)
+	s.recordHealth(ctx, request.Repository, found)
 }
 
 func isUpstreamsFault(err error) bool {
@@ -96,9 +103,11 @@ func (s *Service) saveHealth(ctx context.Context, repo *repository.Repository, f
 		}
 	case found.isAside:
 		health.Problem, health.RetryURL, health.FailedAt, health.Failure = known.Problem, known.RetryURL, &now, problem
+		health.WantsJson, health.WantedTexts, health.RefusedSHA256 = known.WantsJson, known.WantedTexts, known.RefusedSHA256
 		isNews = known.Failure != problem || !isRecent(known.FailedAt)
 	default:
 		health.Problem, health.RetryURL, health.FailedAt, health.Failure = problem, found.url, &now, problem
+		health.WantsJson, health.WantedTexts, health.RefusedSHA256 = found.wanted.isJSON, found.wanted.texts, found.wanted.refusedSHA256
 		isNews = known.Problem != problem || !isRecent(known.FailedAt)
 	}
 	if !isNews {
@@ -157,8 +166,8 @@ func (s *Service) Check(ctx context.Context, repo *repository.Repository) error 
 	}
 	var found finding
 	if known != nil && known.RetryURL != "" {
-		found.url = known.RetryURL
-		err = s.repeat(ctx, repo, found.url, known.ServedURL != "" && known.ServedURL != found.url)
+		found = finding{url: known.RetryURL, wanted: wantedDocument{known.WantsJson, known.WantedTexts, known.RefusedSHA256}}
+		err = s.repeat(ctx, repo, found, known.ServedURL != "" && known.ServedURL != found.url)
 	} else {
 		err = s.probe(ctx, repo)
 	}
@@ -201,10 +210,10 @@ func (s *Service) probe(ctx context.Context, repo *repository.Repository) error 
 	})
 }
 
-// repeat reads only as much as tells a file from a page.
-func (s *Service) repeat(ctx context.Context, repo *repository.Repository, address string, hasServed bool) error {
-	return s.withExchange(ctx, errand{repo: repo, caller: checker, url: address}, func(ctx context.Context, x *exchange) error {
-		response, err := x.send(ctx, outgoing{address: address, header: http.Header{"Accept": {"*/*"}}})
+// repeat reads only as much as tells a file from a page, unless the content was the problem.
+func (s *Service) repeat(ctx context.Context, repo *repository.Repository, last finding, hasServed bool) error {
+	return s.withExchange(ctx, errand{repo: repo, caller: checker, url: last.url}, func(ctx context.Context, x *exchange) error {
+		response, err := x.send(ctx, outgoing{address: last.url, header: http.Header{"Accept": {"*/*"}}})
 		if err == nil && response.StatusCode != http.StatusOK {
 			err = x.explain(ctx, response)
 		}
@@ -216,10 +225,23 @@ func (s *Service) repeat(ctx context.Context, repo *repository.Repository, addre
 			return err
 		}
 		defer response.Body.Close()
-		start, err := io.ReadAll(io.LimitReader(transfer{ctx, x, response.Body}, sniffBytes))
-		if err == nil && isHTML(start) {
-			return x.invalid("sent %s", errHTML)
-		}
-		return err
+		return last.rejudge(x, transfer{ctx, x, response.Body})
 	})
+}
+
+func (f finding) rejudge(x *exchange, body io.Reader) error {
+	limit := sniffBytes
+	if f.wanted.isSet() {
+		limit = maxJudgedBytes
+	}
+	start, err := io.ReadAll(io.LimitReader(body, int64(limit)))
+	switch {
+	case err != nil:
+		return err
+	case isHTML(start):
+		return x.invalid("sent %s", errHTML)
+	case len(start) < limit && !f.wanted.accepts(start):
+		return x.invalid("still sends a document that cannot be read")
+	}
+	return nil
 }

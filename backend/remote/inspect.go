@@ -2,6 +2,8 @@ package remote
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -34,6 +36,28 @@ var (
 )
 
 func isHTML(start []byte) bool { return htmlStart.Match(start[len(preamble.Find(start)):]) }
+
+// wantedDocument is what can be asked of a document without its format's parser. The zero value accepts any.
+type wantedDocument struct {
+	isJSON bool
+	// It must have one of texts, if there are any.
+	texts         []string
+	refusedSHA256 []byte
+}
+
+func wantedBy(checks Checks) wantedDocument {
+	return wantedDocument{isJSON: checks.JSONObject, texts: checks.ContainsAny}
+}
+
+func (w wantedDocument) isSet() bool {
+	return w.isJSON || len(w.texts) > 0 || len(w.refusedSHA256) > 0
+}
+
+func (w wantedDocument) accepts(document []byte) bool {
+	sum := sha256.Sum256(document)
+	hasText := len(w.texts) == 0 || slices.ContainsFunc(w.texts, func(text string) bool { return bytes.Contains(document, []byte(text)) })
+	return hasText && !bytes.Equal(sum[:], w.refusedSHA256) && (!w.isJSON || json.Valid(bytes.TrimPrefix(document, []byte("\uFEFF"))))
+}
 
 // inspection checks a body as it streams by, in constant memory.
 type inspection struct {

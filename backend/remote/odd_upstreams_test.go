@@ -204,6 +204,37 @@ func TestHealthFollowsRealFetches(t *testing.T) {
 	Equal(t, "the problem of a bucket", w.status().GetProblem(), "")
 }
 
+func TestACheckStaysRedWhileADocumentCannotBeRead(t *testing.T) {
+	const goodXML = `<?xml version="1.0" encoding="ISO-8859-1"?><v a="v">` + "\xe9</v>"
+	w := newWorld(t, Options{})
+	isRedAfterACheck := func(path, body string) bool {
+		w.upstream.Put(path, []byte(body))
+		Must(w.Admin.Remotes.CheckUpstream(t.Context(), &v1.CheckUpstreamRequest{Repository: cache}))(t)
+		return w.status().GetProblem() != ""
+	}
+	for i, one := range []struct {
+		bad, good string
+		// byFormat says that only the format's parser refuses it.
+		byFormat bool
+	}{
+		{bad: `{"v": 1`, good: `{"v": 1}`},
+		{bad: `{"error": "maintenance"}`, good: "\uFEFF" + `{"v": 1}`},
+		{bad: `{"v": one}`, good: `{"v": 1}`, byFormat: true},
+		{bad: `<v a="v"><w></v>`, good: goodXML, byFormat: true},
+	} {
+		path := fmt.Sprint("/d", i)
+		w.upstream.Put(path, []byte(one.bad))
+		request := w.document(path)
+		request.KeepPrevious, request.Checks.JsonObject = true, one.good != goodXML
+		Equal(t, "the fetch of "+one.bad+" succeeds", errorOf(w.fetch(request)) == nil, one.byFormat)
+		if request.Previous = one.byFormat; one.byFormat {
+			Must(w.fetch(request))(t)
+		}
+		Equal(t, "red, twice, and then with a good reply, after "+one.bad,
+			[]bool{isRedAfterACheck(path, one.bad), isRedAfterACheck(path, one.bad), isRedAfterACheck(path, one.good)}, []bool{true, true, false})
+	}
+}
+
 func TestABanIsNoAbsence(t *testing.T) {
 	w := newWorld(t, Options{})
 	w.upstream.Put("/f", []byte("file"))

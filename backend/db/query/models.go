@@ -458,14 +458,17 @@ type Upload struct {
 }
 
 type UpstreamHealth struct {
-	RepositoryID uuid.UUID
-	CheckedAt    time.Time
-	Problem      string
-	RetryURL     string
-	ServedAt     *time.Time
-	ServedURL    string
-	FailedAt     *time.Time
-	Failure      string
+	RepositoryID  uuid.UUID
+	CheckedAt     time.Time
+	Problem       string
+	RetryURL      string
+	WantsJson     bool
+	WantedTexts   []string
+	RefusedSHA256 []byte
+	ServedAt      *time.Time
+	ServedURL     string
+	FailedAt      *time.Time
+	Failure       string
 }
 
 type UsageTrafficDay struct {

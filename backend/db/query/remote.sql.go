@@ -199,7 +199,7 @@ func (q *Queries) ForgetUpstreamHealth(ctx context.Context, repositoryID uuid.UU
 }
 
 const getUpstreamHealth = `-- name: GetUpstreamHealth :one
-SELECT repository_id, checked_at, problem, retry_url, served_at, served_url, failed_at, failure FROM upstream_health WHERE repository_id = $1
+SELECT repository_id, checked_at, problem, retry_url, wants_json, wanted_texts, refused_sha256, served_at, served_url, failed_at, failure FROM upstream_health WHERE repository_id = $1
 `
 
 func (q *Queries) GetUpstreamHealth(ctx context.Context, repositoryID uuid.UUID) (UpstreamHealth, error) {
@@ -210,6 +210,9 @@ func (q *Queries) GetUpstreamHealth(ctx context.Context, repositoryID uuid.UUID)
 		&i.CheckedAt,
 		&i.Problem,
 		&i.RetryURL,
+		&i.WantsJson,
+		&i.WantedTexts,
+		&i.RefusedSHA256,
 		&i.ServedAt,
 		&i.ServedURL,
 		&i.FailedAt,
@@ -540,24 +543,29 @@ func (q *Queries) SetRepositorySettings(ctx context.Context, arg SetRepositorySe
 }
 
 const setUpstreamHealth = `-- name: SetUpstreamHealth :exec
-INSERT INTO upstream_health AS h (repository_id, checked_at, problem, retry_url, served_at, served_url, failed_at, failure)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+INSERT INTO upstream_health AS h (repository_id, checked_at, problem, retry_url, wants_json, wanted_texts, refused_sha256, served_at, served_url, failed_at, failure)
+VALUES ($1, $2, $3, $4, $5, $6, $7,
+        $8, $9, $10, $11)
 ON CONFLICT (repository_id) DO UPDATE
 SET checked_at = excluded.checked_at, problem = excluded.problem, retry_url = excluded.retry_url,
+    wants_json = excluded.wants_json, wanted_texts = excluded.wanted_texts, refused_sha256 = excluded.refused_sha256,
     served_at = coalesce(excluded.served_at, h.served_at), failed_at = coalesce(excluded.failed_at, h.failed_at),
     served_url = coalesce(nullif(excluded.served_url, ''), h.served_url),
     failure = CASE WHEN excluded.failed_at IS NULL THEN h.failure ELSE excluded.failure END
 `
 
 type SetUpstreamHealthParams struct {
-	RepositoryID uuid.UUID
-	Now          time.Time
-	Problem      string
-	RetryURL     string
-	ServedAt     *time.Time
-	ServedURL    string
-	FailedAt     *time.Time
-	Failure      string
+	RepositoryID  uuid.UUID
+	Now           time.Time
+	Problem       string
+	RetryURL      string
+	WantsJson     bool
+	WantedTexts   []string
+	RefusedSHA256 []byte
+	ServedAt      *time.Time
+	ServedURL     string
+	FailedAt      *time.Time
+	Failure       string
 }
 
 func (q *Queries) SetUpstreamHealth(ctx context.Context, arg SetUpstreamHealthParams) error {
@@ -566,6 +574,9 @@ func (q *Queries) SetUpstreamHealth(ctx context.Context, arg SetUpstreamHealthPa
 		arg.Now,
 		arg.Problem,
 		arg.RetryURL,
+		arg.WantsJson,
+		arg.WantedTexts,
+		arg.RefusedSHA256,
 		arg.ServedAt,
 		arg.ServedURL,
 		arg.FailedAt,

@@ -71,10 +71,12 @@ JOIN versions v ON v.namespace_id = l.namespace_id AND v.package_id = l.package_
 WHERE l.namespace_id = @namespace_id AND l.package_id = @package_id AND l.kind = @kind AND l.target = @target AND v.deleted_at IS NULL;
 
 -- name: SetUpstreamHealth :exec
-INSERT INTO upstream_health AS h (repository_id, checked_at, problem, retry_url, served_at, served_url, failed_at, failure)
-VALUES (@repository_id, @now, @problem, @retry_url, sqlc.narg(served_at), @served_url, sqlc.narg(failed_at), @failure)
+INSERT INTO upstream_health AS h (repository_id, checked_at, problem, retry_url, wants_json, wanted_texts, refused_sha256, served_at, served_url, failed_at, failure)
+VALUES (@repository_id, @now, @problem, @retry_url, @wants_json, @wanted_texts, @refused_sha256,
+        sqlc.narg(served_at), @served_url, sqlc.narg(failed_at), @failure)
 ON CONFLICT (repository_id) DO UPDATE
 SET checked_at = excluded.checked_at, problem = excluded.problem, retry_url = excluded.retry_url,
+    wants_json = excluded.wants_json, wanted_texts = excluded.wanted_texts, refused_sha256 = excluded.refused_sha256,
     served_at = coalesce(excluded.served_at, h.served_at), failed_at = coalesce(excluded.failed_at, h.failed_at),
     served_url = coalesce(nullif(excluded.served_url, ''), h.served_url),
     failure = CASE WHEN excluded.failed_at IS NULL THEN h.failure ELSE excluded.failure END;
