@@ -62,7 +62,7 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         SELECT get_byte(bytes, i) * 65536 + get_byte(bytes, i + 1) * 256 + get_byte(bytes, i + 2)
-        FROM (SELECT generate_series(0, length(bytes) - 3) AS i) places
+        FROM (SELECT generate_series(0, (SELECT length(bytes) - 3)) AS i) places
         WHERE get_byte(bytes, i) <> 32 AND get_byte(bytes, i + 1) <> 32 AND get_byte(bytes, i + 2) <> 32);
 END
 $$;

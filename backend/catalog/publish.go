@@ -67,6 +67,9 @@ type opening struct {
 }
 
 func (o *opening) lock(ctx context.Context, ch *change, name string) error {
+	if len(o.Files)+len(o.Tags)+len(o.Links) < db.LongList {
+		ch.tx.ReusePlans()
+	}
 	claim := func() (err error) {
 		o.owned, err = ch.claimSessions(ctx, o.Files)
 		return err

@@ -19,7 +19,8 @@ const (
 	endTimeout         = 30 * time.Second
 	longestTransaction = time.Hour
 	jobsPerInsert      = 500
-	longList           = 100
+	// LongList is the length from which a list is worth a plan of its own.
+	LongList = 100
 
 	beginWrite    = "BEGIN ISOLATION LEVEL READ COMMITTED"
 	beginSnapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
@@ -132,13 +133,19 @@ func (tx *Tx) Sync(ctx context.Context) error { return tx.pipeline.flush(ctx) }
 // ExpectList prepares the rest of the transaction for statements that take a list
 // of this length. A cached plan may compare each row with every element.
 func (tx *Tx) ExpectList(length int) {
-	if length >= longList {
+	if length >= LongList {
 		tx.pipeline.waiting.Queue("SET LOCAL plan_cache_mode = force_custom_plan")
 	}
 }
 
+// ReusePlans has the rest of the transaction use cached plans, where every statement goes by a key.
+// PostgreSQL would go on planning some anew, which takes longer than running them.
+func (tx *Tx) ReusePlans() {
+	tx.pipeline.waiting.Queue("SET LOCAL plan_cache_mode = force_generic_plan")
+}
+
 // PlanAfresh has the rest of the transaction planned for its own arguments, where those decide which index serves.
-func (tx *Tx) PlanAfresh() { tx.ExpectList(longList) }
+func (tx *Tx) PlanAfresh() { tx.ExpectList(LongList) }
 
 // EnqueueAll adds jobs that need no transaction.
 func (d *DB) EnqueueAll(ctx context.Context, jobs []river.JobArgs) error {

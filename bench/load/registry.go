@@ -59,9 +59,7 @@ func (r *Registry) Speaks(format Format) bool { return r.URLs[format] != "" }
 
 func (r *Registry) origin() *Registry { return cmp.Or(r.Origin, r) }
 
-var httpClient = &http.Client{Transport: &http.Transport{
-	MaxIdleConnsPerHost: maxClients, DisableCompression: true, ResponseHeaderTimeout: requestTimeout, ReadBufferSize: 16 << 10,
-}}
+var httpClient = &http.Client{Transport: &directTransport{idle: map[string][]*connection{}}}
 
 // exchange is a request with what its answer must be.
 type exchange struct {

@@ -142,7 +142,7 @@ func extraChecksums(algorithm digest.Algorithm) []v1.ChecksumAlgorithm {
 // digestOf gives a blob's digest in the algorithm that the client uses.
 func digestOf(sums *v1.Checksums, algorithm digest.Algorithm) digest.Digest {
 	if algorithm == digest.SHA512 {
-		return digest.NewDigestFromEncoded(algorithm, sums.GetSha512())
+		return digest.Digest("sha512:" + sums.GetSha512())
 	}
-	return digest.NewDigestFromEncoded(digest.SHA256, sums.GetSha256())
+	return digest.Digest("sha256:" + sums.GetSha256())
 }
