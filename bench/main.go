@@ -48,7 +48,7 @@ func main() {
 	flag.IntVar(&o.plan.rounds, "rounds", 3, "how often each server gets each workload")
 	flag.DurationVar(&o.plan.duration, "duration", 3*time.Second, "the length of a round")
 	flag.IntVar(&o.plan.scale.Files, "files", 100_000, "the set for random reads")
-	flag.DurationVar(&o.plan.scale.FillTime, "fill-time", time.Minute, "a peer that needs longer for that set is measured on what it has by then")
+	flag.DurationVar(&o.plan.scale.FillTime, "fill-time", time.Minute, "a peer without a target that needs longer for that set is measured on what it has by then")
 	flag.IntVar(&o.plan.scale.Packages, "packages", 500, "dependencies for npm ci")
 	flag.IntVar(&o.plan.scale.Large, "large", 64<<20, "`bytes` in a large file")
 	flag.StringVar(&o.chart, "chart", "", "write the ratios to this SVG `file`")

@@ -37,7 +37,7 @@ func (p plan) measure(ctx context.Context, all []*servers.Server, workloads []lo
 			log.Printf("%s: preparing %s", workload.Name, server.Name)
 			e := entrant{server: server, result: &report.Result{Workload: workload, Server: server.Name}}
 			scale := p.scale
-			if server.Name == "stowage" {
+			if report.IsInRatio(workload.Name, server.Name) {
 				scale.FillTime = math.MaxInt64 // A smaller set would flatter it.
 			}
 			e.job, e.result.Err = workload.Prepare(ctx, server.Registry, scale)

@@ -12,7 +12,7 @@ ALTER TABLE files
     ADD COLUMN replaced_sha256 bytea,
     -- That principal's checksum did not match.
     ADD COLUMN withdrawn boolean NOT NULL DEFAULT false;
-CREATE INDEX files_unconfirmed ON files (namespace_id, package_id) WHERE unconfirmed_by IS NOT NULL;
+CREATE INDEX files_withdrawn ON files (namespace_id, package_id) WHERE withdrawn;
 
 SET LOCAL enable_seqscan = on;
 

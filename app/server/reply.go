@@ -40,10 +40,16 @@ type replyWriter struct {
 	isStream bool
 	// limit is a handler's own deadline, or zero.
 	limit time.Time
+	// armedAt is zero unless the idle deadline is in force.
+	armedAt time.Time
 }
 
 func (w *replyWriter) arm() {
-	deadline := time.Now().Add(w.idle)
+	if !w.armedAt.IsZero() && time.Since(w.armedAt) < time.Millisecond {
+		return
+	}
+	w.armedAt = time.Now()
+	deadline := w.armedAt.Add(w.idle)
 	if !w.limit.IsZero() && w.limit.Before(deadline) {
 		deadline = w.limit
 	}
@@ -52,12 +58,12 @@ func (w *replyWriter) arm() {
 
 func (w *replyWriter) disarm() {
 	if w.isStream {
-		_ = w.control.SetWriteDeadline(w.limit)
+		_ = w.SetWriteDeadline(w.limit)
 	}
 }
 
 func (w *replyWriter) SetWriteDeadline(deadline time.Time) error {
-	w.limit = deadline
+	w.limit, w.armedAt = deadline, time.Time{}
 	return w.control.SetWriteDeadline(deadline)
 }
 

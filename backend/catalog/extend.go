@@ -53,6 +53,7 @@ func (ch *change) extendVersion(ctx context.Context, version query.FindVersionAn
 			displaced = append(displaced, old.SHA256)
 		}
 		ch.moved.AddMetadata(-int64(old.MetadataBytes))
+		file.nameIsFree = !exists
 		changed = append(changed, file)
 	}
 	if err := confirmResent(ctx, ch.tx.Queries, ch.repo, ch.pkg.Name, spec.Name, resent); err != nil {

@@ -78,7 +78,15 @@ func (ch *change) lease(ctx context.Context, files []resolvedFile) error {
 			distinct = append(distinct, file)
 		}
 	}
-	return ch.relink(ctx, referencesOf(files), func() error { return ch.putFiles(ctx, nil, distinct) })
+	locked, err := ch.lockReferences(ctx, referencesOf(files))
+	if err != nil {
+		return err
+	}
+	for i, file := range distinct {
+		_, isOlder := locked.before[string(file.sha256)]
+		distinct[i].nameIsFree = !isOlder
+	}
+	return ch.relinkLocked(ctx, locked, func() error { return ch.putFiles(ctx, nil, distinct) })
 }
 
 func (ch *change) endLeases(ctx context.Context, leases []string) error {

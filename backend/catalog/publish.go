@@ -12,7 +12,6 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
-	"github.com/stowage-registry/stowage/backend/events"
 	"github.com/stowage-registry/stowage/backend/fault"
 	"github.com/stowage-registry/stowage/backend/repository"
 )
@@ -204,6 +203,9 @@ func (ch *change) createVersion(ctx context.Context, p Publication, tags []strin
 	if err := ch.recordArrival(ctx, true, spec.Name, tags, files); err != nil {
 		return 0, err
 	}
+	for i := range files {
+		files[i].nameIsFree = true
+	}
 	return id, ch.relinkLocked(ctx, locked, func() error { return ch.putVersionFiles(ctx, id, files, files) })
 }
 
@@ -238,56 +240,4 @@ func (ch *change) addLinks(ctx context.Context, versionID int64, links []Link) e
 		params.Kinds, params.Targets = append(params.Kinds, int32(link.Kind)), append(params.Targets, link.Target)
 	}
 	return ch.tx.AddLinks(ctx, params)
-}
-
-// attach writes the changed ones among a version's files.
-func (ch *change) attach(ctx context.Context, versionID int64, files, changed []resolvedFile, displaced [][]byte) error {
-	references := referencesOf(files)
-	for _, sha256 := range displaced {
-		references = append(references, reference{sha256: sha256})
-	}
-	return ch.relink(ctx, references, func() error { return ch.putVersionFiles(ctx, versionID, files, changed) })
-}
-
-// putVersionFiles also ends the leases on the blobs that the version now holds.
-func (ch *change) putVersionFiles(ctx context.Context, versionID int64, files, changed []resolvedFile) error {
-	if err := ch.putFiles(ctx, &versionID, changed); err != nil {
-		return err
-	}
-	var leases []string
-	for _, file := range files {
-		if file.fresh == nil {
-			leases = append(leases, leaseName(file.sha256))
-		}
-	}
-	return ch.endLeases(ctx, leases)
-}
-
-func (ch *change) putFiles(ctx context.Context, versionID *int64, files []resolvedFile) error {
-	if len(files) == 0 {
-		return nil
-	}
-	params := query.PutFilesParams{
-		NamespaceID: ch.pkg.NamespaceID, RepositoryID: ch.repo.ID, PackageID: ch.pkg.ID, VersionID: versionID,
-		Uploader: events.Actor(ctx),
-	}
-	for _, file := range files {
-		date := ch.now
-		if versionID != nil && !file.CreatedAt.IsZero() {
-			date = file.CreatedAt
-		}
-		params.Names, params.Dates = append(params.Names, file.Name), append(params.Dates, date)
-		params.Digests = append(params.Digests, file.sha256)
-		params.MediaTypes = append(params.MediaTypes, file.MediaType)
-		params.BuildGroups = append(params.BuildGroups, file.BuildGroup)
-		params.Metadata = append(params.Metadata, db.NotNull(file.Metadata))
-		params.CountsAsDownload = append(params.CountsAsDownload, file.CountsAsDownload)
-		params.OutlivesVersion = append(params.OutlivesVersion, file.OutlivesVersion)
-		params.Essential = append(params.Essential, file.Essential)
-		params.Unconfirmed = append(params.Unconfirmed, file.Unverified && ch.repo.ChecksumsFollow())
-		if versionID != nil {
-			ch.moved.AddMetadata(int64(len(file.Metadata)))
-		}
-	}
-	return ch.tx.PutFiles(ctx, params)
 }

@@ -21,6 +21,8 @@ type resolvedFile struct {
 	sha256 []byte
 	// fresh is nil when the package holds the blob already.
 	fresh *Blob
+	// nameIsFree says that it replaces no row.
+	nameIsFree bool
 }
 
 func referencesOf(files []resolvedFile) []reference {

@@ -3,6 +3,7 @@ package repository
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -88,7 +89,16 @@ func ReleaseGap(format v1.Format) time.Duration {
 }
 
 // TagsExpire reports whether retention may take a tagged version.
-func (r *Repository) TagsExpire() bool { return formatOption[bool](r.Format, v1.E_TagsExpire) }
+func (r *Repository) TagsExpire() bool { return tagsExpire()[r.Format] }
+
+// tagsExpire is looked up once, since every read asks.
+var tagsExpire = sync.OnceValue(func() map[v1.Format]bool {
+	formats := map[v1.Format]bool{}
+	for number := range v1.Format_name {
+		formats[v1.Format(number)] = formatOption[bool](v1.Format(number), v1.E_TagsExpire)
+	}
+	return formats
+})
 
 // HasSingleIndex reports whether all of a package's versions must fit into one document.
 func (r *Repository) HasSingleIndex() bool {

@@ -73,6 +73,9 @@ func authorize(parts Parts) connect.ServerInterceptor {
 			if !onlyPlans(spec.Procedure) {
 				defer wire.ErrandOf(ctx).Acted()
 			}
+			if spec.StreamType == connect.StreamTypeClient {
+				growStack(0)
+			}
 			info, _ := connect.CallInfoForServerContext(ctx)
 			c := &call{principal: &auth.Principal{}, repositories: parts.Repositories, info: info}
 			c.address = wire.ClientAddress(ctx, info, parts.isShimKey)
@@ -109,6 +112,14 @@ func authorize(parts Parts) connect.ServerInterceptor {
 			return next(ctx, spec, guarded)
 		}
 	}
+}
+
+// growStack gives an upload's new goroutine its whole stack at once, while there is little to copy.
+//
+//go:noinline
+func growStack(at int) byte {
+	var frame [20 << 10]byte
+	return frame[at]
 }
 
 // onlyPlans is true of the questions that a shim asks before it acts.

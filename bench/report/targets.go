@@ -46,6 +46,13 @@ func shape(server string, ratio float64) (all []target) {
 	return all
 }
 
+// IsInRatio reports whether a server is Stowage, or one that a target compares it with on this workload.
+func IsInRatio(workload, server string) bool {
+	return server == own || slices.ContainsFunc(targets, func(t target) bool {
+		return t.workload == workload && (server == t.rival || server == released)
+	})
+}
+
 // Ratio is one server's median over another's.
 type Ratio struct {
 	Workload, Server, Rival string

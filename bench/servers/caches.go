@@ -94,7 +94,7 @@ func (s *site) nginxAsCache(ctx context.Context) (*Server, error) {
 	return s.asCache(ctx, func(upstream *load.Registry) (*Server, error) {
 		origin, _, _ := strings.Cut(upstream.URLs[load.NPM], "/npm/")
 		server, err := s.nginxWith(ctx, "proxy_cache_path files/cache keys_zone=all:1m use_temp_path=off;",
-			"location / { proxy_pass "+origin+"; proxy_cache all; proxy_cache_valid 200 1h; proxy_cache_lock on; proxy_ignore_headers Cache-Control; }")
+			"location / { tcp_nopush off; proxy_pass "+origin+"; proxy_cache all; proxy_cache_valid 200 1h; proxy_cache_lock on; proxy_ignore_headers Cache-Control; }")
 		if err == nil {
 			server.Registry.URLs = routesOf(strings.TrimSuffix(server.Registry.URLs[load.Maven], "/"), "", usualFormats)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/stowage-registry/stowage/client"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
@@ -40,8 +41,14 @@ func (b inlineBody) sendTo(w io.Writer, _ int64) (int64, error) {
 
 func (inlineBody) Close() error { return nil }
 
-// longSend is the length above which the last byte waits for a second look at the file.
-const longSend = 1 << 20
+const (
+	// shortSend is the length up to which a copy costs less than the system calls around sendfile.
+	shortSend = 32 << 10
+	// longSend is the length above which the last byte waits for a second look at the file.
+	longSend = 1 << 20
+)
+
+var shortBuffers = sync.Pool{New: func() any { return new([shortSend]byte) }}
 
 // localBody leaves its file open.
 type localBody struct{ file *os.File }
@@ -57,6 +64,14 @@ func (localBody) Close() error { return nil }
 
 // sendTo reaches sendfile through the ResponseWriter's ReadFrom.
 func (b localBody) sendTo(w io.Writer, length int64) (int64, error) {
+	if length <= shortSend {
+		buffer := shortBuffers.Get().(*[shortSend]byte)
+		defer shortBuffers.Put(buffer)
+		if _, err := io.ReadFull(b.file, buffer[:length]); err != nil {
+			return 0, err
+		}
+		return inlineBody(buffer[:length]).sendTo(w, length)
+	}
 	if length <= longSend {
 		return io.CopyN(w, b.file, length)
 	}

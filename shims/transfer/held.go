@@ -3,6 +3,7 @@ package transfer
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"hash/maphash"
 	"os"
 	"sync/atomic"
 
@@ -18,6 +19,7 @@ const (
 	// readsToHold keeps a scan of many files from paying for copies that nobody uses.
 	readsToHold = 8
 	entryBytes  = 512
+	tallies     = 1 << 14
 )
 
 // Held keeps the small files that are read most, which then need neither be opened nor come over a
@@ -25,21 +27,22 @@ const (
 // A nil Held keeps nothing.
 type Held struct {
 	files bounded.Map[heldKey, *heldFile]
+	seed  maphash.Seed
+	// reads has, for the last file that was read in each place, the top of its key's hash and then a count.
+	reads [tallies]atomic.Uint64
 }
 
 // heldKey has the repository, so that no tenant's reads are quicker for another's.
 type heldKey struct{ repository, pkg, version, tag, digest, name string }
 
-// heldFile has only a count at first.
 type heldFile struct {
-	reads   atomic.Int64
 	sha256  string
 	content []byte
 }
 
 // NewHeld returns one that keeps about so many bytes.
 func NewHeld(maxBytes int64) *Held {
-	return &Held{otter.Must(&otter.Options[heldKey, *heldFile]{
+	return &Held{seed: maphash.MakeSeed(), files: otter.Must(&otter.Options[heldKey, *heldFile]{
 		MaximumWeight: uint64(maxBytes), Weigher: func(_ heldKey, file *heldFile) uint32 { return uint32(entryBytes + cap(file.content)) },
 	})}
 }
@@ -68,14 +71,26 @@ func (h *Held) settle(open *v1.OpenFileRequest, opened *v1.OpenFileResponse, kno
 	case opened.GetDelivery() == v1.Delivery_DELIVERY_HELD:
 		opened.Content = known.content
 	case h == nil || part != nil || size < minHeldBytes || size > maxHeldBytes || local == nil && opened.GetContent() == nil:
-	case known == nil:
-		h.files.Set(keyOf(open), &heldFile{})
-	case known.reads.Add(1) == readsToHold-1:
-		h.files.Set(keyOf(open), checkedCopy(opened, local))
+	case h.isReadOften(keyOf(open)):
+		if file := checkedCopy(opened, local); file != nil {
+			h.files.Set(keyOf(open), file)
+		}
 	}
 }
 
-// checkedCopy starts the count anew unless the bytes are right, since a copy would outlast their repair.
+// isReadOften counts a read, and starts anew once it says yes. It may miss one of two at the same time.
+func (h *Held) isReadOften(key heldKey) bool {
+	hash := maphash.Comparable(h.seed, key)
+	tally, start := &h.reads[hash%tallies], hash-hash%readsToHold
+	count := tally.Load() - start
+	if count >= readsToHold {
+		count = 0 // That was another file's.
+	}
+	tally.Store(start + (count+1)%readsToHold)
+	return count+1 == readsToHold
+}
+
+// checkedCopy is nil unless the bytes are right, since a copy would outlast their repair.
 func checkedCopy(opened *v1.OpenFileResponse, local *os.File) *heldFile {
 	file := &heldFile{sha256: opened.GetFile().GetChecksums().GetSha256(), content: opened.GetContent()}
 	if local != nil {
@@ -83,7 +98,7 @@ func checkedCopy(opened *v1.OpenFileResponse, local *os.File) *heldFile {
 		_, _ = local.ReadAt(file.content, 0) // The hash tells.
 	}
 	if sum := sha256.Sum256(file.content); hex.EncodeToString(sum[:]) != file.sha256 {
-		return &heldFile{}
+		return nil
 	}
 	return file
 }

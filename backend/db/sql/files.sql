@@ -42,6 +42,13 @@ SELECT EXISTS (SELECT FROM parts
                JOIN blobs b ON b.namespace_id = f.namespace_id AND b.sha256 = f.sha256
                WHERE f.essential AND b.damaged_at IS NOT NULL);
 
+-- AddFile is PutFiles for one file whose name is free, in half the time.
+-- name: AddFile :exec
+INSERT INTO files (namespace_id, package_id, repository_id, version_id, created_at, name, sha256,
+                   media_type, build_group, metadata, counts_as_download, outlives_version, essential, unconfirmed_by)
+VALUES (@namespace_id, @package_id, @repository_id, @version_id, @created_at, @name, @sha256,
+        @media_type, @build_group, @metadata, @counts_as_download, @outlives_version, @essential, @unconfirmed_by);
+
 -- PutFiles takes the same bytes for a second time as their confirmation.
 -- name: PutFiles :exec
 INSERT INTO files (namespace_id, package_id, repository_id, version_id, created_at, name, sha256,
