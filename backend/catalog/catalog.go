@@ -68,7 +68,7 @@ func New(database *db.DB, feed *changes.Feed, ledger *accounting.Ledger, clock c
 		}),
 	}
 	// With few workers, many lookups share each statement.
-	workers := max(runtime.GOMAXPROCS(0)/2, 2)
+	workers := max(runtime.GOMAXPROCS(0)/2, 1)
 	c.filesByName, c.filesByDigest = db.NewBatcher(workers, c.findByName), db.NewBatcher(workers, c.findByDigest)
 	return c
 }

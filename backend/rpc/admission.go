@@ -13,7 +13,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-type admissionService struct{ Parts }
+type admissionService struct{ *Parts }
 
 func checkFilters(texts ...string) (err error) {
 	for _, text := range texts {

@@ -31,7 +31,7 @@ const (
 	maxMatchedVersions = 100_000
 )
 
-type advisoryService struct{ Parts }
+type advisoryService struct{ *Parts }
 
 func (s advisoryService) GetAdvisoryStatus(ctx context.Context, _ *v1.GetAdvisoryStatusRequest) (*v1.GetAdvisoryStatusResponse, error) {
 	sources, address, err := s.Advisories.Status(ctx)
@@ -96,7 +96,7 @@ func (a *archiveStream) Read(into []byte) (int, error) {
 }
 
 // holdersWithin is repositoriesWithin with a virtual repository's members in its place. It has a sentence if it leaves any out.
-func (p Parts) holdersWithin(ctx context.Context) (set repository.Set, unchecked []string, err error) {
+func (p *Parts) holdersWithin(ctx context.Context) (set repository.Set, unchecked []string, err error) {
 	c := callOf(ctx)
 	if c.scope.Repository == "" {
 		set, err = p.repositoriesWithin(ctx)

@@ -16,7 +16,7 @@ import (
 
 const maxSearchWords = 20
 
-type auditService struct{ Parts }
+type auditService struct{ *Parts }
 
 func (s auditService) ListAuditEvents(ctx context.Context, request *v1.ListAuditEventsRequest) (*v1.ListAuditEventsResponse, error) {
 	filter := events.Filter{

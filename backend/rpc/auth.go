@@ -11,7 +11,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-type authService struct{ Parts }
+type authService struct{ *Parts }
 
 func callerOf(ctx context.Context) *auth.Principal { return callOf(ctx).principal }
 

@@ -50,15 +50,18 @@ type call struct {
 	recheck func() error
 
 	repositories *repository.Service
-	info         *connect.CallInfo
+	headers      wire.Headers
+	stream       guardedStream
+	// inProcess is true only for connectinprocess.
+	inProcess bool
 }
+
+// anonymous is shared, as principals are: do not change it.
+var anonymous = &auth.Principal{}
 
 type callKey struct{}
 
 func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
-
-// inProcess is true only for connectinprocess: every HTTP protocol sets both.
-func (c *call) inProcess() bool { return c.info.Protocol == "" && c.info.TransportInfo == nil }
 
 // rule decides a call from its first message.
 type rule func(ctx context.Context, c *call, first proto.Message) error
@@ -77,9 +80,10 @@ func authorize(parts Parts) connect.ServerInterceptor {
 				growStack(0)
 			}
 			info, _ := connect.CallInfoForServerContext(ctx)
-			c := &call{principal: &auth.Principal{}, repositories: parts.Repositories, info: info}
-			c.address = wire.ClientAddress(ctx, info, parts.isShimKey)
-			c.byShim = parts.isShimKey(info.RequestHeader().Get(wire.ShimKeyHeader))
+			c := &call{principal: anonymous, repositories: parts.Repositories, headers: wire.HeadersOf(info)}
+			c.inProcess = info.Protocol == "" && info.TransportInfo == nil // Every HTTP protocol sets both.
+			c.address = c.headers.ClientAddress(ctx, parts.isShimKey)
+			c.byShim = parts.isShimKey(c.headers.ShimKey)
 			if err := c.authenticate(ctx, &parts, spec); err != nil {
 				return err
 			}
@@ -91,25 +95,9 @@ func authorize(parts Parts) connect.ServerInterceptor {
 			}
 			c.actAs(c.principal)
 			ctx = fair.WithTenant(context.WithValue(ctx, callKey{}, c), &c.tenant)
-			guarded := &guardedStream{ServerStream: stream, ctx: ctx}
-			guarded.decide = func(first proto.Message) error {
-				if err := c.apply(ctx, &parts, spec, decide, first); err != nil {
-					return err
-				}
-				if spec.Procedure == api.EventServiceWatchEventsProcedure {
-					c.recheck = func() error {
-						c.authenticatedAt = time.Time{}
-						return c.apply(ctx, &parts, spec, decide, first)
-					}
-				}
-				guarded.rules = c.namingRules(&parts, first)
-				if err := checkSpace(parts.Disk, spec, first); err != nil {
-					return err
-				}
-				return guarded.meter.begin(ctx, &parts, c)
-			}
-			defer guarded.meter.end()
-			return next(ctx, spec, guarded)
+			c.stream = guardedStream{ServerStream: stream, ctx: ctx, call: c, parts: &parts, spec: spec, decide: decide}
+			defer c.stream.meter.end()
+			return next(ctx, spec, &c.stream)
 		}
 	}
 }
@@ -134,7 +122,7 @@ const maxHeaderAge = time.Second
 // apply runs the rule. A caller can hold its first message back until after its token has ended.
 func (c *call) apply(ctx context.Context, parts *Parts, spec connect.Spec, decide rule, first proto.Message) error {
 	if parts.Clock.Since(c.authenticatedAt) >= maxHeaderAge {
-		c.token, c.principal, c.foreign = "", &auth.Principal{}, nil
+		c.token, c.principal, c.foreign = "", anonymous, nil
 		if err := c.authenticate(ctx, parts, spec); err != nil {
 			return err
 		}
@@ -154,7 +142,7 @@ func (c *call) apply(ctx context.Context, parts *Parts, spec connect.Spec, decid
 
 // noteImport has the call's events say where their content comes from.
 func (c *call) noteImport() error {
-	if c.actor.ImportedFrom = c.info.RequestHeader().Get(wire.ImportHeader); c.actor.ImportedFrom == "" {
+	if c.actor.ImportedFrom = c.headers.Import; c.actor.ImportedFrom == "" {
 		return nil
 	}
 	return cmp.Or(names.CheckEntry("source", c.actor.ImportedFrom), c.require(auth.Admin, c.scope))
@@ -167,7 +155,7 @@ func (c *call) authenticate(ctx context.Context, parts *Parts, spec connect.Spec
 		return err
 	}
 	c.authenticatedAt = parts.Clock.Now()
-	header := c.info.RequestHeader().Get("Authorization")
+	header := c.headers.Authorization
 	if header == "" {
 		return nil
 	}
@@ -188,7 +176,7 @@ func (c *call) authenticate(ctx context.Context, parts *Parts, spec connect.Spec
 	case err == nil:
 		c.token, c.principal = token, principal
 		wire.NotePrincipal(ctx, principal.Name)
-	case fault.Is(err, fault.Unauthenticated) && wire.IsForeign(token) && c.info.RequestHeader().Get(wire.FormatHeader) != "":
+	case fault.Is(err, fault.Unauthenticated) && wire.IsForeign(token) && c.headers.Format != "":
 		c.foreign, err = err, nil
 	}
 	return err
@@ -221,7 +209,10 @@ func (p *Parts) isShimKey(key string) bool {
 type guardedStream struct {
 	connect.ServerStream
 	ctx     context.Context
-	decide  func(first proto.Message) error
+	call    *call
+	parts   *Parts
+	spec    connect.Spec
+	decide  rule
 	allowed bool
 	meter   meter
 	// rules is nil unless names need rewriting.
@@ -233,7 +224,7 @@ func (s *guardedStream) Receive(message any) error {
 		return err
 	}
 	if !s.allowed {
-		if err := s.decide(message.(proto.Message)); err != nil {
+		if err := s.admit(message.(proto.Message)); err != nil {
 			return err
 		}
 		s.allowed = true
@@ -242,6 +233,24 @@ func (s *guardedStream) Receive(message any) error {
 		canonicalize(s.rules, message.(proto.Message).ProtoReflect())
 	}
 	return nil
+}
+
+func (s *guardedStream) admit(first proto.Message) error {
+	c := s.call
+	if err := c.apply(s.ctx, s.parts, s.spec, s.decide, first); err != nil {
+		return err
+	}
+	if s.spec.Procedure == api.EventServiceWatchEventsProcedure {
+		c.recheck = func() error {
+			c.authenticatedAt = time.Time{}
+			return c.apply(s.ctx, s.parts, s.spec, s.decide, first)
+		}
+	}
+	s.rules = c.namingRules(s.parts, first)
+	if err := checkSpace(s.parts.Disk, s.spec, first); err != nil {
+		return err
+	}
+	return s.meter.begin(s.ctx, s.parts, c)
 }
 
 func (s *guardedStream) Send(message any) error {

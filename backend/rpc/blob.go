@@ -17,7 +17,7 @@ import (
 	"github.com/stowage-registry/stowage/internal/wire"
 )
 
-type blobService struct{ Parts }
+type blobService struct{ *Parts }
 
 func (s blobService) OpenFile(ctx context.Context, request *v1.OpenFileRequest) (*v1.OpenFileResponse, error) {
 	c := callOf(ctx)

@@ -22,7 +22,7 @@ import (
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 )
 
-type catalogService struct{ Parts }
+type catalogService struct{ *Parts }
 
 func repositoryOf(ctx context.Context) *repository.Repository { return callOf(ctx).repository }
 
@@ -83,7 +83,7 @@ func (s catalogService) StreamPackage(ctx context.Context, request *v1.StreamPac
 }
 
 // streamPackage passes the gate as the rebuild of an index.
-func (p Parts) streamPackage(ctx context.Context, pkg, knownToken string, send func(catalog.PackagePart, *policy.Verdicts) error) error {
+func (p *Parts) streamPackage(ctx context.Context, pkg, knownToken string, send func(catalog.PackagePart, *policy.Verdicts) error) error {
 	c := callOf(ctx)
 	verdicts, err := p.servedPackage(ctx, pkg)
 	if err != nil {
@@ -179,7 +179,7 @@ func (s catalogService) PinVersions(ctx context.Context, request *v1.PinVersions
 	return &v1.PinVersionsResponse{}, s.Catalog.Pin(ctx, repositoryOf(ctx), request.GetPackage(), request.GetVersions(), !request.GetUnpin())
 }
 
-func (p Parts) fileSet(ctx context.Context, pkg, version string, fileNames []string) catalog.FileSet {
+func (p *Parts) fileSet(ctx context.Context, pkg, version string, fileNames []string) catalog.FileSet {
 	files := catalog.FileSet{Package: pkg, Version: version, Names: fileNames}
 	if rules := p.Policy.Ecosystem(repositoryOf(ctx).Format); rules != nil {
 		files.CompanionSuffix = rules.CompanionSuffix

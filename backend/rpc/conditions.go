@@ -13,7 +13,6 @@ import (
 	"github.com/stowage-registry/stowage/backend/names"
 	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
-	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 func anyone(context.Context, *call, proto.Message) error { return nil }
@@ -177,8 +176,7 @@ func readerOfContent(ctx context.Context, c *call, first proto.Message) error {
 		return err
 	}
 	c.readsContent = true
-	header := c.info.RequestHeader()
-	unresolved := header.Get(wire.FormatHeader) != "" && header.Get(wire.ShimKeyHeader) == ""
+	unresolved := c.headers.Format != "" && c.headers.ShimKey == ""
 	if c.repository.Kind == repository.KindVirtual || unresolved {
 		return c.repository.MustBe(repository.KindHosted)
 	}
@@ -250,7 +248,7 @@ func (c *call) findRepository(ctx context.Context) (err error) {
 	if c.repository, err = c.repositories.Get(ctx, c.scope); err != nil {
 		return err
 	}
-	if expected := c.info.RequestHeader().Get(wire.FormatHeader); expected != "" && expected != c.repository.Format.String() {
+	if expected := c.headers.Format; expected != "" && expected != c.repository.Format.String() {
 		return fault.New(fault.RepositoryNotFound, "repository %s has another format: %s", c.scope,
 			strings.ToLower(strings.TrimPrefix(c.repository.Format.String(), "FORMAT_")))
 	}

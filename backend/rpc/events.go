@@ -22,10 +22,10 @@ const (
 	eventsPerMessage  = 200
 )
 
-type eventService struct{ Parts }
+type eventService struct{ *Parts }
 
 // viewsOf returns the parts of the call's scope whose events its caller may see.
-func (p Parts) viewsOf(ctx context.Context) (views events.Views, _ error) {
+func (p *Parts) viewsOf(ctx context.Context) (views events.Views, _ error) {
 	c := callOf(ctx)
 	scopes := []names.Scope{c.scope}
 	for _, grant := range c.principal.Grants {
@@ -60,7 +60,7 @@ func (p Parts) viewsOf(ctx context.Context) (views events.Views, _ error) {
 }
 
 // viewOfDeleted is for a role on the namespace of the call's repository, if that ever existed.
-func (p Parts) viewOfDeleted(ctx context.Context) (events.Views, error) {
+func (p *Parts) viewOfDeleted(ctx context.Context) (events.Views, error) {
 	c := callOf(ctx)
 	if _, err := p.repositoryIDs(ctx, c.scope); err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (p Parts) viewOfDeleted(ctx context.Context) (events.Views, error) {
 	return events.Views{{Scope: c.scope, CreatedAt: created, IsAdmin: c.principal.Has(auth.Admin, c.scope.Parent())}}, err
 }
 
-func (p Parts) creationOf(ctx context.Context, scope names.Scope) (time.Time, error) {
+func (p *Parts) creationOf(ctx context.Context, scope names.Scope) (time.Time, error) {
 	switch {
 	case scope.Repository != "":
 		repo, err := p.Repositories.Get(ctx, scope)

@@ -13,7 +13,7 @@ import (
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 )
 
-type exportService struct{ Parts }
+type exportService struct{ *Parts }
 
 func (s exportService) ListPackageNames(ctx context.Context, request *v1.ListPackageNamesRequest) (*v1.ListPackageNamesResponse, error) {
 	itself := func(name string) string { return name }

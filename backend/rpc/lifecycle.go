@@ -31,7 +31,7 @@ const trashKeyFormat = "%d %d %d %q"
 
 const maxTrashQueryBytes = 1024
 
-type lifecycleService struct{ Parts }
+type lifecycleService struct{ *Parts }
 
 // trashExtent is the extent of the call's scope, which must not be the instance.
 func (s lifecycleService) trashExtent(ctx context.Context) (repository.Extent, error) {

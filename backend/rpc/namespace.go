@@ -13,7 +13,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-type namespaceService struct{ Parts }
+type namespaceService struct{ *Parts }
 
 func (s namespaceService) CreateNamespace(ctx context.Context, request *v1.CreateNamespaceRequest) (*v1.CreateNamespaceResponse, error) {
 	name, err := names.ParseNamespace(request.GetNamespace())

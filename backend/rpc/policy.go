@@ -20,7 +20,6 @@ import (
 	"github.com/stowage-registry/stowage/backend/rpc/paging"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/ecosystem"
-	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 const maxCandidates = 100_000
@@ -28,7 +27,7 @@ const maxCandidates = 100_000
 // via returns the virtual repository that the call names, if its caller can read that.
 // Naming one adds blocks and policies, and the exceptions that a read through it would have, so it needs no trust.
 func (c *call) via(ctx context.Context) (*repository.Repository, error) {
-	header := c.info.RequestHeader().Get(wire.ViaHeader)
+	header := c.headers.Via
 	if header == "" {
 		return nil, nil
 	}
@@ -44,11 +43,11 @@ func (c *call) via(ctx context.Context) (*repository.Repository, error) {
 }
 
 func (c *call) includesBlocked() bool {
-	return c.info.RequestHeader().Get(wire.IncludeBlockedHeader) == "true" && c.principal.Has(auth.Admin, c.scope)
+	return c.headers.IncludeBlocked == "true" && c.principal.Has(auth.Admin, c.scope)
 }
 
 // readVerdicts returns what holds for reading a package of the call's repository.
-func (p Parts) readVerdicts(ctx context.Context, pkg string) (*policy.Verdicts, error) {
+func (p *Parts) readVerdicts(ctx context.Context, pkg string) (*policy.Verdicts, error) {
 	c := callOf(ctx)
 	via, err := c.via(ctx)
 	if c.through = via; err != nil || c.includesBlocked() {
@@ -57,7 +56,7 @@ func (p Parts) readVerdicts(ctx context.Context, pkg string) (*policy.Verdicts, 
 	return p.verdictsIn(ctx, c.repository, via, pkg)
 }
 
-func (p Parts) verdictsIn(ctx context.Context, repo, via *repository.Repository, pkg string) (*policy.Verdicts, error) {
+func (p *Parts) verdictsIn(ctx context.Context, repo, via *repository.Repository, pkg string) (*policy.Verdicts, error) {
 	return p.Policy.For(ctx, policy.Subject{Repository: repo, Package: pkg, Via: via, Sources: func(spellings []string) ([]*repository.Repository, error) {
 		route, err := p.routeIn(ctx, via, spellings)
 		return route.Sources, err
@@ -65,7 +64,7 @@ func (p Parts) verdictsIn(ctx context.Context, repo, via *repository.Repository,
 }
 
 // servedPackage is readVerdicts for a call that a block of the whole package refuses.
-func (p Parts) servedPackage(ctx context.Context, pkg string) (*policy.Verdicts, error) {
+func (p *Parts) servedPackage(ctx context.Context, pkg string) (*policy.Verdicts, error) {
 	verdicts, err := p.readVerdicts(ctx, pkg)
 	if err != nil {
 		return nil, err
@@ -74,7 +73,7 @@ func (p Parts) servedPackage(ctx context.Context, pkg string) (*policy.Verdicts,
 }
 
 // writeVerdicts is readVerdicts for a publish, which no role gets past.
-func (p Parts) writeVerdicts(ctx context.Context, pkg string) (*policy.Verdicts, error) {
+func (p *Parts) writeVerdicts(ctx context.Context, pkg string) (*policy.Verdicts, error) {
 	c := callOf(ctx)
 	via, err := c.via(ctx)
 	if err != nil {
@@ -85,7 +84,7 @@ func (p Parts) writeVerdicts(ctx context.Context, pkg string) (*policy.Verdicts,
 
 // yieldToOtherMembers turns the refusal of a blocked image's part into an absence if another member of
 // the virtual repository has an unblocked image that needs it. The caller then goes on to that one.
-func (p Parts) yieldToOtherMembers(ctx context.Context, selector catalog.FileSelector, refusal error) error {
+func (p *Parts) yieldToOtherMembers(ctx context.Context, selector catalog.FileSelector, refusal error) error {
 	if !policy.IsInherited(refusal) {
 		return refusal
 	}

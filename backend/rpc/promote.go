@@ -47,7 +47,7 @@ func (s catalogService) PromoteVersion(ctx context.Context, request *v1.PromoteV
 }
 
 // sourceOfPromotion gives the same refusal for a private repository and a missing one.
-func (p Parts) sourceOfPromotion(ctx context.Context, text string) (*repository.Repository, error) {
+func (p *Parts) sourceOfPromotion(ctx context.Context, text string) (*repository.Repository, error) {
 	c := callOf(ctx)
 	name, err := names.ParseRepository(text)
 	if err != nil {

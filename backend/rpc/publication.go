@@ -14,7 +14,7 @@ import (
 )
 
 // parsePublication expects exactly sourceless files that name no source.
-func (p Parts) parsePublication(ctx context.Context, given *v1.Publication, sourceless int) (publication *catalog.Publication, err error) {
+func (p *Parts) parsePublication(ctx context.Context, given *v1.Publication, sourceless int) (publication *catalog.Publication, err error) {
 	publication = &catalog.Publication{
 		Package: given.GetPackage(), Tags: given.GetTags(), Condition: given.GetCondition(),
 		Links: convert.All(given.GetLinks(), func(link *v1.Link) catalog.Link {
@@ -64,7 +64,7 @@ func (p Parts) parsePublication(ctx context.Context, given *v1.Publication, sour
 }
 
 // checkHidesNothing keeps a publisher from taking the name of a public package that others use.
-func (p Parts) checkHidesNothing(ctx context.Context, publication *catalog.Publication) error {
+func (p *Parts) checkHidesNothing(ctx context.Context, publication *catalog.Publication) error {
 	c := callOf(ctx)
 	if publication.Version == nil || c.principal.Has(auth.Admin, c.scope) {
 		return nil
@@ -83,7 +83,7 @@ func (p Parts) checkHidesNothing(ctx context.Context, publication *catalog.Publi
 		publication.Package, name, c.scope)
 }
 
-func (p Parts) parseSource(ctx context.Context, given *v1.FileSpec, file *catalog.FileSpec) (err error) {
+func (p *Parts) parseSource(ctx context.Context, given *v1.FileSpec, file *catalog.FileSpec) (err error) {
 	if _, byDigest := given.GetSource().(*v1.FileSpec_Digest); byDigest {
 		file.Digest, err = checksum.ParseDigest(given.GetDigest())
 		return err

@@ -19,7 +19,7 @@ var bareDigest = regexp.MustCompile(`^\s*sha256:[0-9a-f]{64}\s*$`)
 
 // repositoriesWithin returns those of the call's scope on which its caller has a role. One on a
 // namespace covers its deleted repositories too.
-func (p Parts) repositoriesWithin(ctx context.Context) (set repository.Set, _ error) {
+func (p *Parts) repositoriesWithin(ctx context.Context) (set repository.Set, _ error) {
 	c := callOf(ctx)
 	scopes := []names.Scope{c.scope}
 	if !c.principal.Has(auth.Reader, c.scope) {
@@ -40,7 +40,7 @@ func (p Parts) repositoriesWithin(ctx context.Context) (set repository.Set, _ er
 	return set, nil
 }
 
-func (p Parts) repositoryIDs(ctx context.Context, scope names.Scope) ([]uuid.UUID, error) {
+func (p *Parts) repositoryIDs(ctx context.Context, scope names.Scope) ([]uuid.UUID, error) {
 	switch {
 	case scope.Namespace == "":
 		return nil, nil
@@ -55,7 +55,7 @@ func (p Parts) repositoryIDs(ctx context.Context, scope names.Scope) ([]uuid.UUI
 }
 
 // readings returns all that a pasted package and its versions may mean in the call's scope.
-func (p Parts) readings(ctx context.Context, given ecosystem.Selector) (readings []ecosystem.Reading, _ error) {
+func (p *Parts) readings(ctx context.Context, given ecosystem.Selector) (readings []ecosystem.Reading, _ error) {
 	err := cmp.Or(names.CheckEntry("package", strings.TrimSpace(given.Package)), names.CheckText("the versions", given.Versions, names.MaxEntryBytes))
 	if err != nil {
 		return nil, err

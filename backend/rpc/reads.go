@@ -10,7 +10,6 @@ import (
 	"github.com/stowage-registry/stowage/backend/admission"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/fair"
-	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 // A few streams get wide buffers, for speed. The rest get narrow ones, so that a
@@ -45,8 +44,8 @@ type meter struct {
 
 func (m *meter) begin(ctx context.Context, parts *Parts, c *call) (err error) {
 	m.tenant = c.tenant
-	byShim := parts.isShimKey(c.info.RequestHeader().Get(wire.MeteredHeader))
-	if byShim && c.inProcess() {
+	byShim := parts.isShimKey(c.headers.Metered)
+	if byShim && c.inProcess {
 		return nil
 	}
 	if !c.readsContent {

@@ -24,10 +24,10 @@ const (
 	maxFilteredNames = 100_000
 )
 
-type remoteService struct{ Parts }
+type remoteService struct{ *Parts }
 
 // routeIn takes a package's own name first.
-func (p Parts) routeIn(ctx context.Context, repo *repository.Repository, packages []string) (repository.Route, error) {
+func (p *Parts) routeIn(ctx context.Context, repo *repository.Repository, packages []string) (repository.Route, error) {
 	var parents []string
 	if rules := p.Policy.Ecosystem(repo.Format); rules != nil && len(packages) > 0 {
 		parents = rules.ParentsOf(packages[0])

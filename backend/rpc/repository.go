@@ -17,7 +17,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-type repositoryService struct{ Parts }
+type repositoryService struct{ *Parts }
 
 func (s repositoryService) CreateRepository(ctx context.Context, request *v1.CreateRepositoryRequest) (*v1.CreateRepositoryResponse, error) {
 	c, kind := callOf(ctx), cmp.Or(request.GetKind(), repository.KindHosted)
@@ -46,7 +46,7 @@ func (s repositoryService) CreateRepository(ctx context.Context, request *v1.Cre
 
 // repository.CheckSettingsFit refuses the settings of another kind, which would silently not apply.
 // readableRepository gives the same refusal for a private repository and a missing one.
-func (p Parts) readableRepository(ctx context.Context, name names.Scope) (*repository.Repository, error) {
+func (p *Parts) readableRepository(ctx context.Context, name names.Scope) (*repository.Repository, error) {
 	repo, err := p.Repositories.Get(ctx, name)
 	if err == nil && repo.Public {
 		return repo, nil

@@ -15,7 +15,7 @@ import (
 	"github.com/stowage-registry/stowage/internal/ecosystem"
 )
 
-type policyService struct{ Parts }
+type policyService struct{ *Parts }
 
 func (c *call) isAdmin(scope names.Scope) bool { return c.principal.Has(auth.Admin, scope) }
 

@@ -10,7 +10,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-type searchService struct{ Parts }
+type searchService struct{ *Parts }
 
 func (s searchService) SearchPackages(ctx context.Context, request *v1.SearchPackagesRequest) (_ *v1.SearchPackagesResponse, err error) {
 	wanted := search.Request{Query: request.GetQuery(), Format: request.GetFormat(), ReadableScopes: callOf(ctx).principal.ReadableScopes()}

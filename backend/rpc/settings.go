@@ -8,7 +8,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-type settingsService struct{ Parts }
+type settingsService struct{ *Parts }
 
 func (s settingsService) registry(ctx context.Context) settings.Registry {
 	return settings.Registry{

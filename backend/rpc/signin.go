@@ -9,7 +9,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-type signInService struct{ Parts }
+type signInService struct{ *Parts }
 
 func (s signInService) GetSignInOptions(context.Context, *v1.GetSignInOptionsRequest) (*v1.GetSignInOptionsResponse, error) {
 	return &v1.GetSignInOptionsResponse{Issuer: s.Auth.SignInIssuer()}, nil

@@ -12,7 +12,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-type trustService struct{ Parts }
+type trustService struct{ *Parts }
 
 func (s trustService) CreateTrustRule(ctx context.Context, request *v1.CreateTrustRuleRequest) (*v1.CreateTrustRuleResponse, error) {
 	rule, err := auth.ParseTrustRule(request.GetRule())

@@ -17,7 +17,7 @@ import (
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
 )
 
-type uploadService struct{ Parts }
+type uploadService struct{ *Parts }
 
 func ownerOf(ctx context.Context) upload.Owner {
 	c := callOf(ctx)
@@ -144,7 +144,7 @@ func parseUploadSpec(request *v1.BeginUploadRequest) (upload.Spec, error) {
 	return upload.Spec{Checksums: algorithms, SizeHint: request.GetSizeHint()}, err
 }
 
-func (p Parts) parseCommit(ctx context.Context, given *v1.UploadCommit) (*upload.Commit, error) {
+func (p *Parts) parseCommit(ctx context.Context, given *v1.UploadCommit) (*upload.Commit, error) {
 	// A stream can stay open long after its token was revoked or lost its role.
 	if err := p.Changes.CatchUp(ctx); err != nil {
 		return nil, err

@@ -19,7 +19,7 @@ const (
 	defaultTopLimit = 20
 )
 
-type usageService struct{ Parts }
+type usageService struct{ *Parts }
 
 func (s usageService) read(ctx context.Context, scope accounting.Scope) (accounting.Usage, *timestamppb.Timestamp, error) {
 	usage, reconciled, err := s.Ledger.Usage(ctx, scope)

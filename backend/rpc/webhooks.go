@@ -17,7 +17,7 @@ import (
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
-type webhookService struct{ Parts }
+type webhookService struct{ *Parts }
 
 // find tells nobody of a webhook that they do not manage.
 func (s webhookService) find(ctx context.Context, id string) (webhooks.Webhook, error) {

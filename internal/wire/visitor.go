@@ -2,7 +2,6 @@ package wire
 
 import (
 	"context"
-	"net/netip"
 	"sync/atomic"
 
 	"connectrpc.com/connect/v2"
@@ -63,14 +62,4 @@ func RelayAddress(shimKey string) connect.ClientInterceptor {
 			return next(ctx, spec)
 		}
 	}
-}
-
-// ClientAddress returns the address that a shim has relayed, or else the visitor's own.
-func ClientAddress(ctx context.Context, info *connect.CallInfo, isShimKey func(string) bool) string {
-	if relayed := info.RequestHeader().Get(addressHeader); relayed != "" && isShimKey(info.RequestHeader().Get(relayKeyHeader)) {
-		if address, err := netip.ParseAddr(relayed); err == nil {
-			return address.WithZone("").String()
-		}
-	}
-	return AddressOf(ctx)
 }

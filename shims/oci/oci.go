@@ -48,6 +48,13 @@ func (q *request) methods() kit.Methods {
 	writing := func(role v1.Role, write func(*request, context.Context) error) kit.Action {
 		return q.Writing(role, func(ctx context.Context, target *kit.Request) error { return write(q.in(target), ctx) })
 	}
+	// Most requests are these, and need not make the other actions.
+	switch isRead := web.IsRead(q.R); {
+	case isRead && q.endpoint == endpointBlob:
+		return kit.Methods{Get: q.getBlob}
+	case isRead && q.endpoint == endpointManifest:
+		return kit.Methods{Get: q.getManifest}
+	}
 	switch q.endpoint {
 	case endpointPing:
 		return kit.Methods{Get: q.ping}
