@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/rpc"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/gen/stowage/v1/stowagev1connect"
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 const (
@@ -45,7 +46,7 @@ func (b *Backend) Mount(mux *http.ServeMux) {
 // InProcess calls the API with no socket and no serialization, through the same
 // interceptors.
 func (b *Backend) InProcess() connect.Transport {
-	return connectinprocess.New(b.server, connectinprocess.WithCopyFunc(shareChunks))
+	return wire.InProcess{Transport: connectinprocess.New(b.server, connectinprocess.WithCopyFunc(shareChunks))}
 }
 
 // shareChunks passes blob bytes without copying them. That is safe because a

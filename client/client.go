@@ -105,7 +105,7 @@ func NewHTTPClient() *http.Client {
 // New returns a Client on any Connect transport.
 func New(transport connect.Transport, opts ...Option) *Client {
 	o := resolve(opts)
-	interceptors := append([]connect.ClientInterceptor{wire.Identify(o.token)}, o.interceptors...)
+	interceptors := append([]connect.ClientInterceptor{wire.Identify(transport, o.token)}, o.interceptors...)
 	if o.stallTimeout > 0 {
 		interceptors = append(interceptors, guardStalls(o.stallTimeout))
 	}

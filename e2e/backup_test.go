@@ -32,12 +32,6 @@ func wantJars(t *testing.T, r *Registry, names ...string) {
 	}
 }
 
-// quickShell spares each command the second that the race detector waits at its exit.
-func quickShell(t *testing.T, r *Registry) Shell {
-	t.Helper()
-	return NewShell(t, r).With("GORACE=atexit_sleep_ms=0")
-}
-
 func purgeJars(admin Shell, names ...string) {
 	for _, name := range names {
 		admin.Run("stowage", "package", "delete", "main/maven", "g:"+name)
@@ -66,7 +60,7 @@ func (e embedded) databaseURL(t *testing.T) string {
 func (e embedded) stalledBackup(t *testing.T, dir string) (_ *Process, resume func()) {
 	t.Helper()
 	resume = Hold(t, e.databaseURL(t), "LOCK TABLE breaker_transitions")
-	backup := Background(t, quickShell(t, nil).Command("stowage", "backup", dir, "--data-dir", e.dir))
+	backup := Background(t, NewShell(t, nil).Command("stowage", "backup", dir, "--data-dir", e.dir))
 	Eventually(t, "the backup reaches the locked table", func() bool {
 		return len(Column[bool](t, e.databaseURL(t), `SELECT true FROM pg_locks WHERE relation = 'breaker_transitions'::regclass AND NOT granted`)) > 0
 	})
@@ -94,7 +88,7 @@ func keepPushing(t *testing.T, r *Registry) (pushed *atomic.Int64, stop func()) 
 func TestABackupUnderWritesHoldsDeletionBackAndRestores(t *testing.T) {
 	t.Parallel()
 	e, dir := serveEmbedded(t, t.TempDir()), filepath.Join(t.TempDir(), "backup")
-	admin := quickShell(t, e.Registry).With("STOWAGE_DATA_DIR=" + e.dir)
+	admin := NewShell(t, e.Registry).With("STOWAGE_DATA_DIR=" + e.dir)
 	pushJar(t, e.Registry, "doomed")
 	doomed := objectFileOf(t, e.databaseURL(t), e.dir, "doomed")
 	Check(t, os.WriteFile(filepath.Join(e.dir, "admin-token"), []byte(AdminToken+"\n"), 0o600))
@@ -131,11 +125,11 @@ func TestABackupUnderWritesHoldsDeletionBackAndRestores(t *testing.T) {
 	for _, secret := range []string{"encryption-key", "admin-token"} {
 		Equal(t, secret, Must(os.ReadFile(filepath.Join(restoredDir, secret)))(t), Must(os.ReadFile(filepath.Join(e.dir, secret)))(t))
 	}
-	quickShell(t, restored.Registry).Run("stowage", "verify", "--deep")
+	NewShell(t, restored.Registry).Run("stowage", "verify", "--deep")
 	wantJars(t, restored.Registry, "doomed", "w1", fmt.Sprint("w", before))
 	restored.Do(t, "GET", jarNamed(fmt.Sprint("w", after)), nil).Want(404)
 	pushJar(t, restored.Registry, "later")
-	quickShell(t, restored.Registry).Run("stowage", "gc")
+	NewShell(t, restored.Registry).Run("stowage", "gc")
 	CheckBooks(t, restored.databaseURL(t))
 
 	// The next backup works with the server stopped, and fails for an object that is gone.
@@ -168,7 +162,7 @@ func runFromTheManual(t *testing.T, shell Shell, program, databaseURL string) {
 func TestADumpYoungerThanTheGraceFitsTodaysStore(t *testing.T) {
 	t.Parallel()
 	today := Start(t, Options{Binary: true})
-	admin, dataDir := quickShell(t, today), today.Settings["data_dir"]
+	admin, dataDir := NewShell(t, today), today.Settings["data_dir"]
 	for _, name := range []string{"kept", "deleted", "replaced", "garbage"} {
 		pushJar(t, today, name)
 	}
@@ -193,7 +187,7 @@ func TestADumpYoungerThanTheGraceFitsTodaysStore(t *testing.T) {
 	settings["database_url"] = EmptyDatabaseURL(t)
 	runFromTheManual(t, admin, "pg_restore", settings["database_url"])
 	restored := Start(t, Options{Binary: true, Settings: settings})
-	admin = quickShell(t, restored).With("STOWAGE_DATABASE_URL="+restored.DatabaseURL(), "STOWAGE_DATA_DIR="+dataDir)
+	admin = NewShell(t, restored).With("STOWAGE_DATABASE_URL="+restored.DatabaseURL(), "STOWAGE_DATA_DIR="+dataDir)
 	admin.Run("stowage", "verify", "--deep")
 	admin.Fail("confirm-store", "stowage", "gc", "--now", "--yes")
 	Equal(t, "objects before the confirmation", objectFiles(t, dataDir), stored)

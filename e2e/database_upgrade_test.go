@@ -16,7 +16,7 @@ func reachableCopy(t *testing.T, binDir string) string {
 	t.Helper()
 	dir := Must(os.MkdirTemp("", "stowage-postgres-"))(t) //nolint:usetesting // Only its owner can enter the parent of a TempDir.
 	t.Cleanup(func() { Check(t, os.RemoveAll(dir)) })
-	shell, copied := quickShell(t, nil), filepath.Join(dir, "postgres", "bin")
+	shell, copied := NewShell(t, nil), filepath.Join(dir, "postgres", "bin")
 	shell.Run("cp", "-R", filepath.Dir(binDir), filepath.Dir(copied))
 	shell.With("STOWAGE_DATA_DIR="+t.TempDir(), "STOWAGE_LISTEN=127.0.0.1:0", "STOWAGE_POSTGRES_BIN_DIR="+copied).
 		Fail("cannot reach the programs", "stowage", "serve")
@@ -42,7 +42,7 @@ func TestTheEmbeddedDatabaseMovesToANewerPostgreSQL(t *testing.T) {
 	if oldVersion >= "18" {
 		Missing(t, "the system's PostgreSQL is %s, and the test needs one before 18", oldVersion)
 	}
-	local := quickShell(t, nil).With("STOWAGE_DATA_DIR="+e.dir, newer)
+	local := NewShell(t, nil).With("STOWAGE_DATA_DIR="+e.dir, newer)
 	upgrade := []string{"admin", "upgrade-database"}
 	pushJar(t, e.Registry, "kept")
 	pushJar(t, e.Registry, "doomed")
@@ -78,7 +78,7 @@ func TestTheEmbeddedDatabaseMovesToANewerPostgreSQL(t *testing.T) {
 	layer := Bytes("layer", backedUpJarSize)
 	_, path, _ := strings.Cut(session, "/v2/")
 	e.Do(t, "PUT", "/v2/"+path+"?digest="+Digest(layer), layer).Want(201)
-	admin := quickShell(t, e.Registry)
+	admin := NewShell(t, e.Registry)
 	purgeJars(admin, "doomed")
 	admin.Run("stowage", "gc", "--now", "--yes")
 	if _, err := os.Stat(doomed); !os.IsNotExist(err) {

@@ -40,7 +40,7 @@ func dataSetSession() []byte { return Bytes("session", storeSized+rowSized) }
 
 func fillDataSet(t *testing.T, r *Registry) dataSetFacts {
 	t.Helper()
-	admin := quickShell(t, r)
+	admin := NewShell(t, r)
 	admin.Run("stowage", "namespace", "create", "team", "--quota", fmt.Sprint(dataSetQuota))
 	for _, format := range []string{"npm", "maven", "oci"} {
 		admin.Run("stowage", "repo", "create", "team/"+format, "--format", format)
@@ -115,7 +115,7 @@ func (f dataSetFacts) addRemote(t *testing.T, r *Registry) {
 	const cached = "/public/dep/1/dep-1.jar"
 	upstream, jar := NewUpstream(t), Bytes("cached", storeSized)
 	upstream.Put(cached, jar)
-	admin := quickShell(t, r).In(".", map[string]string{"secret": "the upstream's token"})
+	admin := NewShell(t, r).In(".", map[string]string{"secret": "the upstream's token"})
 	admin.Run("stowage", "repo", "create", "team/cache", "--format", "maven", "--kind", "remote", "--upstream", upstream.URL, "--upstream-secret-file", "secret")
 	admin.Run("stowage", "repo", "create", "team/all", "--format", "maven", "--kind", "virtual", "--member", "maven", "--member", "cache")
 	r.Do(t, "GET", "/maven/team/cache"+cached, nil).Want(200)
@@ -171,7 +171,7 @@ func (f dataSetFacts) goOn(t *testing.T, r *Registry) {
 	whole := dataSetSession()
 	r.Do(t, "PUT", f.Session+"?digest="+Digest(whole), whole[storeSized:], As(f.Token)).Want(201)
 	wantWhole(t, r, "/v2/team/oci/app/blobs/"+Digest(whole), whole)
-	quickShell(t, r).Run("stowage", "trash", "restore", "team/npm", "lib", "0.9.0")
+	NewShell(t, r).Run("stowage", "trash", "restore", "team/npm", "lib", "0.9.0")
 	wantWhole(t, r, dataSetTrashed, Bytes("0.9.0", storeSized))
 	r.Do(t, "PUT", "/maven/team/maven/g/new/1/new-1.jar", Bytes("new", storeSized), As(f.Token)).Want(201)
 	r.Do(t, "PUT", "/maven/team/maven/g/new/2/new-2.jar", Bytes("large", dataSetQuota), As(f.Token)).Want(403, "quota")

@@ -90,7 +90,7 @@ func openDataSet(t *testing.T, dir string) {
 	set.Facts.wantSettings(t, r)
 
 	// A collection must take nothing of the set for garbage. The database is a copy, so it needs confirming.
-	admin := quickShell(t, r).With("STOWAGE_DATABASE_URL="+databaseURL, "STOWAGE_DATA_DIR="+dataDir)
+	admin := NewShell(t, r).With("STOWAGE_DATABASE_URL="+databaseURL, "STOWAGE_DATA_DIR="+dataDir)
 	admin.Run("stowage", "admin", "confirm-store")
 	admin.Run("stowage", "gc", "--now", "--yes")
 	set.Facts.wantContent(t, r)

@@ -21,7 +21,7 @@ import (
 // shellWith runs local commands as a server with these settings would.
 func shellWith(t *testing.T, settings Settings) Shell {
 	t.Helper()
-	shell := quickShell(t, nil).With(buckets.Env...)
+	shell := NewShell(t, nil).With(buckets.Env...)
 	for key, value := range settings {
 		shell = shell.With(config.Variable(key) + "=" + value)
 	}
@@ -71,7 +71,7 @@ func TestTheDataSetMovesToAFleetAndBack(t *testing.T) {
 	}
 	wantWholeSet := func(stop string, r *Registry) {
 		t.Helper()
-		admin := quickShell(t, r)
+		admin := NewShell(t, r)
 		admin.Run("stowage", "gc", "--now", "--yes")
 		admin.Run("stowage", "verify", "--deep")
 		set.Facts.wantContent(t, r)
@@ -93,7 +93,7 @@ func TestTheDataSetMovesToAFleetAndBack(t *testing.T) {
 	first, there := Settings{"data_dir": t.TempDir()}, t.TempDir()
 	shellWith(t, first).Run("stowage", "restore", seed)
 	r := serve(first)
-	quickShell(t, r).In(".", map[string]string{"secret": "private"}).Run("stowage", "repo", "create", "main/private",
+	NewShell(t, r).In(".", map[string]string{"secret": "private"}).Run("stowage", "repo", "create", "main/private",
 		"--format", "maven", "--kind", "remote", "--upstream", upstream.URL, "--upstream-secret-file", "secret")
 	wantWholeSet("before", r)
 	Check(t, r.Process.Signal(syscall.SIGTERM))
@@ -121,7 +121,7 @@ func TestTheDataSetMovesToAFleetAndBack(t *testing.T) {
 // backUpDuringACollection purges a jar through a replica once the backup has its snapshot, which names the jar.
 func backUpDuringACollection(t *testing.T, shell Shell, replica *Registry, dir, jar string) {
 	t.Helper()
-	databaseURL, admin := replica.DatabaseURL(), quickShell(t, replica)
+	databaseURL, admin := replica.DatabaseURL(), NewShell(t, replica)
 	hasRows := func(statement string) func() bool {
 		return func() bool { return len(Column[bool](t, databaseURL, statement)) > 0 }
 	}

@@ -221,7 +221,7 @@ func (s linesSite) configurations(setupPath, repository string, at int) (configs
 	if strings.Contains(setupPath, "send=scopes") {
 		args = append(args, "--scope=@acme")
 	}
-	printed := npmDecode[struct{ Text, Token string }](s.t, s.shell(AdminToken).With("GORACE=atexit_sleep_ms=0").Run("stowage", args...))
+	printed := npmDecode[struct{ Text, Token string }](s.t, s.shell(AdminToken).Run("stowage", args...))
 	if token = anyToken.FindString(filled[0]); token == "" {
 		token = printed.Token
 	}

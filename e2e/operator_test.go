@@ -16,7 +16,7 @@ type operator struct {
 
 func adminOf(t *testing.T, r *Registry) operator {
 	t.Helper()
-	return operator{quickShell(t, r), t, "stowage"}
+	return operator{NewShell(t, r), t, "stowage"}
 }
 
 func (o operator) as(token string) operator {

@@ -67,5 +67,5 @@ func pathWith(folders ...string) string {
 // readerShell has the command stowage, as the admin of a real binary.
 func readerShell(t *testing.T, folders ...string) Shell {
 	t.Helper()
-	return quickShell(t, Start(t, Options{Binary: true})).With(pathWith(append(folders, filepath.Dir(Binary(t)))...))
+	return NewShell(t, Start(t, Options{Binary: true})).With(pathWith(append(folders, filepath.Dir(Binary(t)))...))
 }

@@ -19,7 +19,7 @@ import (
 // the proxy as its only way out.
 func newcomerShell(t *testing.T, proxy string) Shell {
 	t.Helper()
-	shell := quickShell(t, nil)
+	shell := NewShell(t, nil)
 	shell.Dir = Must(filepath.Abs(".."))(t)
 	bin := filepath.Join(shell.Home, "bin")
 	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOFLAGS"} {

@@ -72,7 +72,7 @@ func TestAnotherReplicaEnforcesANewRuleAtOnce(t *testing.T) {
 	there := Start(t, Options{Split: true, Settings: here.Settings})
 	upstream.Put("/g/a/1/a-1.jar", []byte("classes"))
 	here.CreateRemote(t, "main/cache", v1.Format_FORMAT_MAVEN, &v1.RemoteSettings{UpstreamUrl: upstream.URL})
-	admin, reader := quickShell(t, here), As(here.Token(t, "ci", "reader:main"))
+	admin, reader := NewShell(t, here), As(here.Token(t, "ci", "reader:main"))
 	for _, step := range []struct {
 		command []string
 		caller  string

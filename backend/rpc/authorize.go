@@ -80,7 +80,7 @@ func authorize(parts Parts) connect.ServerInterceptor {
 				growStack(0)
 			}
 			info, _ := connect.CallInfoForServerContext(ctx)
-			c := &call{principal: anonymous, repositories: parts.Repositories, headers: wire.HeadersOf(info)}
+			c := &call{principal: anonymous, repositories: parts.Repositories, headers: wire.HeadersOf(ctx, info)}
 			c.inProcess = info.Protocol == "" && info.TransportInfo == nil // Every HTTP protocol sets both.
 			c.address = c.headers.ClientAddress(ctx, parts.isShimKey)
 			c.byShim = parts.isShimKey(c.headers.ShimKey)

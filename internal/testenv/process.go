@@ -43,6 +43,9 @@ func Binary(tb testing.TB) string {
 	return Must(build())(tb)
 }
 
+// promptExit spares a program that was built with -race the second that it would wait at its end.
+const promptExit = "GORACE=atexit_sleep_ms=0"
+
 // Process is a running server.
 type Process struct {
 	URL     string
@@ -84,7 +87,7 @@ func Serve(tb testing.TB, settings Settings, variables ...string) *Process {
 func ServeProgram(tb testing.TB, program string, settings Settings, variables ...string) *Process {
 	tb.Helper()
 	command := exec.CommandContext(context.Background(), program, "serve")
-	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + tb.TempDir()}, variables...)
+	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + tb.TempDir(), promptExit}, variables...)
 	for key, value := range settings {
 		command.Env = append(command.Env, config.Variable(key)+"="+value)
 	}

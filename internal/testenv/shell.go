@@ -65,7 +65,7 @@ func (s Shell) Command(program string, args ...string) *exec.Cmd {
 	}
 	command := exec.CommandContext(s.tb.Context(), program, args...)
 	command.Dir = s.Dir
-	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Home, "LANG=C.UTF-8"}, s.Env...)
+	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Home, "LANG=C.UTF-8", promptExit}, s.Env...)
 	return command
 }
 

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"unicode"
 
-	"connectrpc.com/connect/v2"
-
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 )
 
@@ -107,39 +105,4 @@ func TokenFromHeader(authorization string) (token string, ok bool) {
 		return token, err == nil && token != "" && !strings.ContainsFunc(token, unicode.IsControl)
 	}
 	return "", false
-}
-
-// Identify sets the headers of a call's Caller. A call that has none sends the default token.
-func Identify(defaultToken string) connect.ClientInterceptor {
-	return func(next connect.ClientFunc) connect.ClientFunc {
-		return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
-			caller, ok := ctx.Value(callerKey{}).(Caller)
-			if !ok {
-				caller.Token = defaultToken
-			}
-			info, _ := connect.CallInfoForClientContext(ctx)
-			if caller.Token != "" {
-				info.RequestHeader().Set("Authorization", "Bearer "+caller.Token)
-			}
-			if caller.Format != v1.Format_FORMAT_UNSPECIFIED {
-				info.RequestHeader().Set(FormatHeader, caller.Format.String())
-			}
-			if caller.ShimKey != "" {
-				info.RequestHeader().Set(ShimKeyHeader, caller.ShimKey)
-			}
-			if caller.MeterKey != "" {
-				info.RequestHeader().Set(MeteredHeader, caller.MeterKey)
-			}
-			if via, ok := ctx.Value(viaKey{}).(string); ok {
-				info.RequestHeader().Set(ViaHeader, via)
-			}
-			if source, ok := ctx.Value(importKey{}).(string); ok {
-				info.RequestHeader().Set(ImportHeader, source)
-			}
-			if ctx.Value(includeBlockedKey{}) != nil {
-				info.RequestHeader().Set(IncludeBlockedHeader, "true")
-			}
-			return next(ctx, spec)
-		}
-	}
 }
