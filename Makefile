@@ -35,8 +35,9 @@ build:
 run: build
 	@exec bin/stowage serve $(ARGS)
 
+# e2e takes longest, so it starts first.
 test:
-	go test -timeout 45m $(TESTFLAGS) ./...
+	go test -timeout 45m $(TESTFLAGS) ./e2e ./...
 
 # PEERS are started here, and BENCH has more flags: see docs/performance.md.
 bench: build $(if $(findstring stowage-released,$(PEERS)),bin/stowage-released)

@@ -200,12 +200,13 @@ func (b *Backend) every(ctx context.Context, interval time.Duration, work func(c
 			b.Log.WarnContext(ctx, "background work failed", "error", err)
 		}
 	}
-	ticker := b.Clock.NewTicker(interval)
+	timer := b.Clock.NewTimer(interval) // A test's clock would take a ticker through every second of the days that it skips.
 	b.loops.Go(func() {
-		defer ticker.Stop()
+		defer timer.Stop()
 		for {
 			select {
-			case <-ticker.Chan():
+			case <-timer.Chan():
+				timer.Reset(interval)
 				run()
 			case <-ctx.Done():
 				run()

@@ -144,18 +144,19 @@ func (s *Server) startBackend(ctx context.Context) error {
 // watchSchema ends the process once a newer release has declared this one too old.
 func (s *Server) watchSchema(ctx context.Context, database *db.DB) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	ticker := s.Clock.NewTicker(schemaCheckInterval)
+	timer := s.Clock.NewTimer(schemaCheckInterval)
 	s.onStop(func(context.Context) error {
 		cancel()
 		return nil
 	})
 	go func() {
-		defer ticker.Stop()
+		defer timer.Stop()
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-ticker.Chan():
+			case <-timer.Chan():
+				timer.Reset(schemaCheckInterval)
 			}
 			if err := database.CheckSchema(ctx); errors.Is(err, db.ErrTooOld) {
 				s.failed <- err
