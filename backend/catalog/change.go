@@ -23,6 +23,10 @@ type change struct {
 	repo   *repository.Repository
 	pkg    query.Package
 	moved  accounting.Movement
+	// early is nil unless a publish has locked its blob and not yet counted it.
+	early *earlyBlob
+	// nextVersionID is zero until one is reserved.
+	nextVersionID int64
 	// reopened says that the package was in the trash.
 	reopened bool
 	// isPromotion says that each version comes whole.

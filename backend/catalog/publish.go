@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/google/uuid"
 
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
@@ -22,7 +21,18 @@ func (c *Catalog) Publish(ctx context.Context, repo *repository.Repository, p Pu
 	if err := p.Check(); err != nil {
 		return false, err
 	}
-	start := opening{Publication: &p}
+	isUsual := repo.Kind == repository.KindHosted && len(p.Files) == 1 && p.Files[0].Staged != nil && len(p.Links) == 0
+	if created, err = c.tryPublish(ctx, repo, p, isUsual); errors.Is(err, errWrongBlob) {
+		created, err = c.tryPublish(ctx, repo, p, false)
+	}
+	if fault.Is(err, fault.VersionConflict) {
+		err = errors.Join(err, confirmResent(ctx, c.db.Write, repo, p.Package, p.Version.Name, p.fileNames()))
+	}
+	return created, err
+}
+
+func (c *Catalog) tryPublish(ctx context.Context, repo *repository.Repository, p Publication, takesBlob bool) (created bool, err error) {
+	start := opening{Publication: &p, takesBlob: takesBlob}
 	err = c.changePackage(ctx, repo, p.Package, start.lock, func(ch *change) error {
 		if p.Version != nil {
 			if err := ch.repo.CheckVersionAllowed(p.Version.Name); err != nil {
@@ -48,46 +58,12 @@ func (c *Catalog) Publish(ctx context.Context, repo *repository.Repository, p Pu
 		if err != nil {
 			return err
 		}
+		if ch.early != nil {
+			return errWrongBlob
+		}
 		return ch.dateFiles(ctx, files)
 	})
-	if fault.Is(err, fault.VersionConflict) {
-		err = errors.Join(err, confirmResent(ctx, c.db.Write, repo, p.Package, p.Version.Name, p.fileNames()))
-	}
 	return created, err
-}
-
-// opening is what a publish reads in the round trip that locks its package.
-type opening struct {
-	*Publication
-	owned    map[uuid.UUID]bool
-	standing *standing
-	// requiredTag is the one that standing was read with.
-	requiredTag string
-}
-
-func (o *opening) lock(ctx context.Context, ch *change, name string) error {
-	if len(o.Files)+len(o.Tags)+len(o.Links) < db.LongList {
-		ch.tx.ReusePlans()
-	}
-	claim := func() (err error) {
-		o.owned, err = ch.claimSessions(ctx, o.Files)
-		return err
-	}
-	find := func() (err error) {
-		if o.requiredTag = ch.repo.Policy.RequiredTag; o.Version != nil {
-			o.standing, err = ch.standingOf(ctx, o.Publication)
-		}
-		return err
-	}
-	return ch.tx.Together(func() error { return anyPackage(ctx, ch, name) }, func() error { return ch.tx.Together(claim, find) })
-}
-
-// standingIn is nil if it has to be read again.
-func (o *opening) standingIn(ch *change) *standing {
-	if ch.reopened || ch.repo.Policy.RequiredTag != o.requiredTag {
-		return nil
-	}
-	return o.standing
 }
 
 func (ch *change) standingOf(ctx context.Context, p *Publication) (*standing, error) {
@@ -178,15 +154,19 @@ func (ch *change) createVersion(ctx context.Context, p Publication, tags []strin
 		Prerelease: spec.Prerelease, IndexBytes: spec.indexBytes(), Undated: ch.repo.Kind == repository.KindRemote && spec.PublishedAt.IsZero(),
 		SearchText: spec.searchText(p.Package),
 	}
-	var id int64
 	var locked lockedBlobs
-	err := ch.tx.Together(func() (err error) {
-		id, err = ch.tx.CreateVersion(ctx, params)
-		return err
-	}, func() (err error) {
+	err := ch.tx.Together(func() error { return ch.reserveVersionID(ctx) }, func() (err error) {
 		locked, err = ch.lockReferences(ctx, referencesOf(files))
 		return err
 	})
+	if err != nil {
+		return 0, err
+	}
+	id := ch.nextVersionID
+	params.ID, ch.nextVersionID = id, 0
+	if err = ch.tx.CreateVersion(ctx, params); err == nil && spec.AltName != "" {
+		err = ch.tx.Sync(ctx) // Another version may have that name.
+	}
 	if err != nil {
 		return 0, err
 	}

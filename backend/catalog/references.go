@@ -24,6 +24,14 @@ type Blob struct {
 	Content []byte
 }
 
+// inRow is nil for a blob in the store.
+func (b *Blob) inRow() []byte {
+	if b.Object != "" {
+		return nil
+	}
+	return db.NotNull(b.Content)
+}
+
 // reference is a blob whose files a change is about to add to or take from.
 type reference struct {
 	sha256 []byte
@@ -130,6 +138,9 @@ func mergeReferences(references []reference) []reference {
 
 // lockBlobs returns the sizes of the blobs that it created, which nothing else can reference.
 func (ch *change) lockBlobs(ctx context.Context, sorted []reference) (map[string]int64, error) {
+	if ch.early != nil && (len(sorted) != 1 || sorted[0].fresh != ch.early.blob) {
+		return nil, errWrongBlob
+	}
 	var run [][]byte
 	created := map[string]int64{}
 	for i, ref := range sorted {
@@ -156,23 +167,28 @@ func (ch *change) lockBlobs(ctx context.Context, sorted []reference) (map[string
 
 // adopt creates or locks the blob's row.
 func (ch *change) adopt(ctx context.Context, blob *Blob) (created bool, err error) {
-	var content []byte
-	if blob.Object == "" {
-		content = db.NotNull(blob.Content)
+	var row query.UpsertBlobRow
+	if ch.early != nil {
+		row, ch.early = ch.early.row, nil
+	} else {
+		row, err = ch.upsertBlob(ctx, blob)
 	}
-	row, err := ch.tx.UpsertBlob(ctx, query.UpsertBlobParams{
-		NamespaceID: ch.pkg.NamespaceID, Size: blob.Size, Object: blob.Object, Content: content, Now: ch.now,
-		SHA256: blob.Sums[checksum.SHA256], SHA512: blob.Sums[checksum.SHA512],
-		SHA1: blob.Sums[checksum.SHA1], MD5: blob.Sums[checksum.MD5],
-	})
 	if err != nil || row.Created {
 		return row.Created, err
 	}
-	return false, ch.keepOneCopy(ctx, row, blob, content)
+	return false, ch.keepOneCopy(ctx, row, blob)
+}
+
+func (ch *change) upsertBlob(ctx context.Context, blob *Blob) (query.UpsertBlobRow, error) {
+	return ch.tx.UpsertBlob(ctx, query.UpsertBlobParams{
+		NamespaceID: ch.repo.NamespaceID, Size: blob.Size, Object: blob.Object, Content: blob.inRow(), Now: ch.now,
+		SHA256: blob.Sums[checksum.SHA256], SHA512: blob.Sums[checksum.SHA512],
+		SHA1: blob.Sums[checksum.SHA1], MD5: blob.Sums[checksum.MD5],
+	})
 }
 
 // keepOneCopy leaves the spare one to a job.
-func (ch *change) keepOneCopy(ctx context.Context, row query.UpsertBlobRow, blob *Blob, content []byte) error {
+func (ch *change) keepOneCopy(ctx context.Context, row query.UpsertBlobRow, blob *Blob) error {
 	if row.UnreferencedAt == nil && row.DamagedAt == nil {
 		if row.Object == blob.Object || blob.Object == "" {
 			return nil
@@ -185,7 +201,7 @@ func (ch *change) keepOneCopy(ctx context.Context, row query.UpsertBlobRow, blob
 	}
 	// Nobody has vouched for the old copy, so the one just verified takes its place.
 	err := ch.tx.ReplaceBlobObject(ctx, query.ReplaceBlobObjectParams{
-		NamespaceID: ch.pkg.NamespaceID, SHA256: blob.Sums[checksum.SHA256], Object: blob.Object, Content: content,
+		NamespaceID: ch.pkg.NamespaceID, SHA256: blob.Sums[checksum.SHA256], Object: blob.Object, Content: blob.inRow(),
 	})
 	if err != nil || row.Object == "" {
 		return err

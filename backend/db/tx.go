@@ -114,13 +114,16 @@ func (d *DB) run(ctx context.Context, from *pool, timeout time.Duration, begin s
 	return err
 }
 
-// Together saves a round trip. The first statement of first that returns one row is held back while
-// second runs, and travels with what that sends. So second must need none of first's results, and
-// runs even if first will fail.
-func (tx *Tx) Together(first, second func() error) error {
-	once := sync.OnceValue(second)
+// Together saves round trips. Each step's first statement that returns one row is held back while the
+// later steps run, and travels with what they send. So a step must need no result of an earlier one, and
+// runs even if that will fail.
+func (tx *Tx) Together(steps ...func() error) error {
+	if len(steps) == 1 {
+		return steps[0]()
+	}
+	once := sync.OnceValue(func() error { return tx.Together(steps[1:]...) })
 	tx.pipeline.meanwhile = once
-	err := first()
+	err := steps[0]()
 	if tx.pipeline.meanwhile = nil; err != nil {
 		return err
 	}

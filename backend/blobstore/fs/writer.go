@@ -14,7 +14,11 @@ import (
 	"github.com/stowage-registry/stowage/internal/disk"
 )
 
-const writebackStep = 2 << 20
+const (
+	writebackStep = 2 << 20
+	// A larger upload gives its pages back once they are on disk, and so pushes nobody's files out of the page cache.
+	cachedBytes = 8 << 20
+)
 
 type writer struct {
 	file       *os.File
@@ -85,6 +89,9 @@ func (w *writer) Write(p []byte) (int, error) {
 	}
 	if step := w.size / writebackStep; step > offset/writebackStep {
 		startWriteback(w.file, (step-1)*writebackStep, writebackStep)
+		if w.size > cachedBytes {
+			dropWritten(w.file)
+		}
 	}
 	return len(p), nil
 }

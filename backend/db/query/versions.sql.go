@@ -37,24 +37,25 @@ func (q *Queries) AddLinks(ctx context.Context, arg AddLinksParams) error {
 	return err
 }
 
-const createVersion = `-- name: CreateVersion :one
+const createVersion = `-- name: CreateVersion :exec
 WITH counted AS (
     UPDATE packages p
-    SET version_count = version_count + 1, index_bytes = p.index_bytes + $15,
-        search_text = CASE WHEN strpos(p.search_text, lower($17::text)) > 0 THEN p.search_text
-                           WHEN octet_length(p.search_text || $17::text) < 1500 THEN p.search_text || lower($17::text) || ' ' END
+    SET version_count = version_count + 1, index_bytes = p.index_bytes + $16,
+        search_text = CASE WHEN strpos(p.search_text, lower($18::text)) > 0 THEN p.search_text
+                           WHEN octet_length(p.search_text || $18::text) < 1500 THEN p.search_text || lower($18::text) || ' ' END
     WHERE p.namespace_id = $1 AND p.id = $2
 )
-INSERT INTO versions (namespace_id, package_id, name, alias, sort_key, metadata, description, keywords,
+INSERT INTO versions (namespace_id, package_id, id, name, alias, sort_key, metadata, description, keywords,
                       deprecation, publisher, created_revision, changed_revision, published_at, pushed_at, prerelease, index_bytes, undated)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8,
-        $9, $10, $11, $11, $12, $13, $14, $15, $16)
-RETURNING id
+OVERRIDING SYSTEM VALUE
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,
+        $10, $11, $12, $12, $13, $14, $15, $16, $17)
 `
 
 type CreateVersionParams struct {
 	NamespaceID uuid.UUID
 	PackageID   int64
+	ID          int64
 	Name        string
 	AltName     string
 	SortKey     []byte
@@ -72,10 +73,11 @@ type CreateVersionParams struct {
 	SearchText  string
 }
 
-func (q *Queries) CreateVersion(ctx context.Context, arg CreateVersionParams) (int64, error) {
-	row := q.db.QueryRow(ctx, createVersion,
+func (q *Queries) CreateVersion(ctx context.Context, arg CreateVersionParams) error {
+	_, err := q.db.Exec(ctx, createVersion,
 		arg.NamespaceID,
 		arg.PackageID,
+		arg.ID,
 		arg.Name,
 		arg.AltName,
 		arg.SortKey,
@@ -92,9 +94,7 @@ func (q *Queries) CreateVersion(ctx context.Context, arg CreateVersionParams) (i
 		arg.Undated,
 		arg.SearchText,
 	)
-	var id int64
-	err := row.Scan(&id)
-	return id, err
+	return err
 }
 
 const deprecateVersions = `-- name: DeprecateVersions :one
@@ -487,6 +487,18 @@ type MetadataSizeParams struct {
 
 func (q *Queries) MetadataSize(ctx context.Context, arg MetadataSizeParams) (int64, error) {
 	row := q.db.QueryRow(ctx, metadataSize, arg.NamespaceID, arg.PackageID, arg.ID)
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const nextVersionID = `-- name: NextVersionID :one
+SELECT nextval('versions_id_seq')::bigint
+`
+
+// NextVersionID must follow the package's lock, so that its versions' ids rise.
+func (q *Queries) NextVersionID(ctx context.Context) (int64, error) {
+	row := q.db.QueryRow(ctx, nextVersionID)
 	var column_1 int64
 	err := row.Scan(&column_1)
 	return column_1, err

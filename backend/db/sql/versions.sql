@@ -13,7 +13,11 @@ CROSS JOIN LATERAL (SELECT live.id, live.name, live.alias, live.deleted_at FROM 
                       AND live.deleted_at IS NULL OFFSET 0) v
 WHERE t.namespace_id = @namespace_id AND t.package_id = (SELECT p.id FROM p) AND t.name = ANY ((SELECT @tags::text[])::text[]);
 
--- name: CreateVersion :one
+-- NextVersionID must follow the package's lock, so that its versions' ids rise.
+-- name: NextVersionID :one
+SELECT nextval('versions_id_seq')::bigint;
+
+-- name: CreateVersion :exec
 WITH counted AS (
     UPDATE packages p
     SET version_count = version_count + 1, index_bytes = p.index_bytes + @index_bytes,
@@ -21,11 +25,11 @@ WITH counted AS (
                            WHEN octet_length(p.search_text || @search_text::text) < 1500 THEN p.search_text || lower(@search_text::text) || ' ' END
     WHERE p.namespace_id = @namespace_id AND p.id = @package_id
 )
-INSERT INTO versions (namespace_id, package_id, name, alias, sort_key, metadata, description, keywords,
+INSERT INTO versions (namespace_id, package_id, id, name, alias, sort_key, metadata, description, keywords,
                       deprecation, publisher, created_revision, changed_revision, published_at, pushed_at, prerelease, index_bytes, undated)
-VALUES (@namespace_id, @package_id, @name, @alias, @sort_key, @metadata, @description, @keywords,
-        @deprecation, @publisher, @revision, @revision, @published_at, @pushed_at, @prerelease, @index_bytes, @undated)
-RETURNING id;
+OVERRIDING SYSTEM VALUE
+VALUES (@namespace_id, @package_id, @id, @name, @alias, @sort_key, @metadata, @description, @keywords,
+        @deprecation, @publisher, @revision, @revision, @published_at, @pushed_at, @prerelease, @index_bytes, @undated);
 
 -- name: ReviseVersion :exec
 UPDATE versions SET alias = @alias, changed_revision = @revision, pushed_at = @now, deleted_at = NULL,
