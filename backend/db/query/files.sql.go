@@ -499,7 +499,8 @@ ON CONFLICT (namespace_id, package_id, version_id, name, trash_id)
 DO UPDATE SET sha256 = excluded.sha256, media_type = excluded.media_type, build_group = excluded.build_group,
               metadata = excluded.metadata, counts_as_download = excluded.counts_as_download,
               outlives_version = excluded.outlives_version, essential = excluded.essential,
-              created_at = excluded.created_at, deleted_at = NULL, withdrawn = false, may_be_encoded = false, replaced_sha256 = files.sha256,
+              created_at = excluded.created_at, deleted_at = NULL, deleted_by = '', retention_run = NULL,
+              withdrawn = false, may_be_encoded = false, replaced_sha256 = files.sha256,
               unconfirmed_by = CASE WHEN files.sha256 <> excluded.sha256 THEN excluded.unconfirmed_by END
 `
 

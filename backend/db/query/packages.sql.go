@@ -223,7 +223,8 @@ WITH trashed_versions AS (
     WHERE f.namespace_id = $2 AND f.package_id = $3 AND f.deleted_at IS NULL
       AND (f.version_id IS NULL OR f.outlives_version)
 )
-UPDATE packages p SET deleted_at = NULL, purging = false, properties = $1 WHERE p.namespace_id = $2 AND p.id = $3
+UPDATE packages p SET deleted_at = NULL, deleted_by = '', purging = false, properties = $1
+WHERE p.namespace_id = $2 AND p.id = $3
 `
 
 type ReopenPackageParams struct {

@@ -100,7 +100,7 @@ func (q *Queries) PackagesOfRun(ctx context.Context, arg PackagesOfRunParams) ([
 
 const restoreBuildsOfRun = `-- name: RestoreBuildsOfRun :many
 WITH restored AS (
-    UPDATE files f SET deleted_at = NULL, pinned = $1 FROM versions v
+    UPDATE files f SET deleted_at = NULL, deleted_by = '', retention_run = NULL, pinned = $1 FROM versions v
     WHERE f.namespace_id = $2 AND f.package_id = $3 AND f.deleted_at IS NOT NULL AND f.trash_id = 0
       AND f.retention_run = $4::uuid
       AND v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id AND v.deleted_at IS NULL

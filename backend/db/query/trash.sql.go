@@ -290,7 +290,7 @@ func (q *Queries) ListTrash(ctx context.Context, arg ListTrashParams) ([]ListTra
 }
 
 const restoreBuild = `-- name: RestoreBuild :many
-UPDATE files SET deleted_at = NULL, pinned = true
+UPDATE files SET deleted_at = NULL, deleted_by = '', retention_run = NULL, pinned = true
 WHERE namespace_id = $1 AND package_id = $2 AND version_id = $3::bigint
   AND build_group = $4 AND deleted_at IS NOT NULL AND trash_id = 0
 RETURNING id
@@ -329,7 +329,8 @@ func (q *Queries) RestoreBuild(ctx context.Context, arg RestoreBuildParams) ([]i
 }
 
 const restoreFiles = `-- name: RestoreFiles :exec
-UPDATE files SET deleted_at = NULL, trash_id = 0, pinned = build_group <> '', unconfirmed_by = NULL, withdrawn = false
+UPDATE files SET deleted_at = NULL, deleted_by = '', retention_run = NULL,
+                 trash_id = 0, pinned = build_group <> '', unconfirmed_by = NULL, withdrawn = false
 WHERE namespace_id = $1 AND package_id = $2 AND id = ANY ($3::bigint[])
 `
 
@@ -346,7 +347,7 @@ func (q *Queries) RestoreFiles(ctx context.Context, arg RestoreFilesParams) erro
 }
 
 const restorePackage = `-- name: RestorePackage :exec
-UPDATE packages SET deleted_at = NULL WHERE namespace_id = $1 AND id = $2
+UPDATE packages SET deleted_at = NULL, deleted_by = '' WHERE namespace_id = $1 AND id = $2
 `
 
 type RestorePackageParams struct {
@@ -360,7 +361,7 @@ func (q *Queries) RestorePackage(ctx context.Context, arg RestorePackageParams) 
 }
 
 const restoreRepository = `-- name: RestoreRepository :one
-UPDATE repositories SET deleted_at = NULL, name = $1 WHERE id = $2 AND deleted_at IS NOT NULL AND NOT purging
+UPDATE repositories SET deleted_at = NULL, deleted_by = '', name = $1 WHERE id = $2 AND deleted_at IS NOT NULL AND NOT purging
 RETURNING id
 `
 
@@ -378,12 +379,12 @@ func (q *Queries) RestoreRepository(ctx context.Context, arg RestoreRepositoryPa
 
 const restoreVersions = `-- name: RestoreVersions :exec
 WITH shown AS (
-    UPDATE files f SET deleted_at = NULL FROM versions held
+    UPDATE files f SET deleted_at = NULL, deleted_by = '', retention_run = NULL FROM versions held
     WHERE held.namespace_id = $2 AND held.package_id = $3 AND held.id = ANY ($4::bigint[])
       AND f.namespace_id = held.namespace_id AND f.package_id = held.package_id AND f.version_id = held.id
       AND f.deleted_at IS NOT NULL AND f.trash_id = 0 AND (f.outlives_version OR f.deleted_at > held.deleted_at)
 )
-UPDATE versions v SET deleted_at = NULL, changed_revision = $1
+UPDATE versions v SET deleted_at = NULL, deleted_by = '', retention_run = NULL, changed_revision = $1
 WHERE v.namespace_id = $2 AND v.package_id = $3 AND v.id = ANY ($4::bigint[])
 `
 

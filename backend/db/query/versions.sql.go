@@ -527,7 +527,7 @@ func (q *Queries) PinVersions(ctx context.Context, arg PinVersionsParams) error 
 }
 
 const reviseVersion = `-- name: ReviseVersion :exec
-UPDATE versions SET alias = $1, changed_revision = $2, pushed_at = $3, deleted_at = NULL,
+UPDATE versions SET alias = $1, changed_revision = $2, pushed_at = $3, deleted_at = NULL, deleted_by = '', retention_run = NULL,
                     complete = complete AND (deleted_at IS NULL OR NOT $4::boolean)
 WHERE namespace_id = $5 AND package_id = $6 AND id = $7
 `

@@ -65,4 +65,5 @@ WITH trashed_versions AS (
     WHERE f.namespace_id = @namespace_id AND f.package_id = @id AND f.deleted_at IS NULL
       AND (f.version_id IS NULL OR f.outlives_version)
 )
-UPDATE packages p SET deleted_at = NULL, purging = false, properties = @properties WHERE p.namespace_id = @namespace_id AND p.id = @id;
+UPDATE packages p SET deleted_at = NULL, deleted_by = '', purging = false, properties = @properties
+WHERE p.namespace_id = @namespace_id AND p.id = @id;

@@ -14,7 +14,7 @@ WHERE namespace_id = @namespace_id AND package_id = @package_id AND deleted_at I
 -- RestoreBuildsOfRun leaves those whose version is in the trash.
 -- name: RestoreBuildsOfRun :many
 WITH restored AS (
-    UPDATE files f SET deleted_at = NULL, pinned = @pinned FROM versions v
+    UPDATE files f SET deleted_at = NULL, deleted_by = '', retention_run = NULL, pinned = @pinned FROM versions v
     WHERE f.namespace_id = @namespace_id AND f.package_id = @package_id AND f.deleted_at IS NOT NULL AND f.trash_id = 0
       AND f.retention_run = @run::uuid
       AND v.namespace_id = f.namespace_id AND v.package_id = f.package_id AND v.id = f.version_id AND v.deleted_at IS NULL

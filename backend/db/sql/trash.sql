@@ -76,11 +76,11 @@ WHERE namespace_id = @namespace_id AND name = @name AND deleted_at = coalesce(sq
 ORDER BY deleted_at DESC LIMIT 1;
 
 -- name: RestoreRepository :one
-UPDATE repositories SET deleted_at = NULL, name = @name WHERE id = @id AND deleted_at IS NOT NULL AND NOT purging
+UPDATE repositories SET deleted_at = NULL, deleted_by = '', name = @name WHERE id = @id AND deleted_at IS NOT NULL AND NOT purging
 RETURNING id;
 
 -- name: RestorePackage :exec
-UPDATE packages SET deleted_at = NULL WHERE namespace_id = @namespace_id AND id = @id;
+UPDATE packages SET deleted_at = NULL, deleted_by = '' WHERE namespace_id = @namespace_id AND id = @id;
 
 -- name: VersionsByName :many
 SELECT v.id, v.name, v.alias, v.deleted_at FROM versions v
@@ -122,16 +122,16 @@ SELECT name::text FROM reached WHERE NOT is_given;
 -- RestoreVersions leaves in the trash the files and builds that went there before their version.
 -- name: RestoreVersions :exec
 WITH shown AS (
-    UPDATE files f SET deleted_at = NULL FROM versions held
+    UPDATE files f SET deleted_at = NULL, deleted_by = '', retention_run = NULL FROM versions held
     WHERE held.namespace_id = @namespace_id AND held.package_id = @package_id AND held.id = ANY (@ids::bigint[])
       AND f.namespace_id = held.namespace_id AND f.package_id = held.package_id AND f.version_id = held.id
       AND f.deleted_at IS NOT NULL AND f.trash_id = 0 AND (f.outlives_version OR f.deleted_at > held.deleted_at)
 )
-UPDATE versions v SET deleted_at = NULL, changed_revision = @revision
+UPDATE versions v SET deleted_at = NULL, deleted_by = '', retention_run = NULL, changed_revision = @revision
 WHERE v.namespace_id = @namespace_id AND v.package_id = @package_id AND v.id = ANY (@ids::bigint[]);
 
 -- name: RestoreBuild :many
-UPDATE files SET deleted_at = NULL, pinned = true
+UPDATE files SET deleted_at = NULL, deleted_by = '', retention_run = NULL, pinned = true
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND version_id = @version_id::bigint
   AND build_group = @build_group AND deleted_at IS NOT NULL AND trash_id = 0
 RETURNING id;
@@ -145,7 +145,8 @@ ORDER BY name, deleted_at DESC, id DESC;
 
 -- RestoreFiles pins a file of a build, or retention could take it at once.
 -- name: RestoreFiles :exec
-UPDATE files SET deleted_at = NULL, trash_id = 0, pinned = build_group <> '', unconfirmed_by = NULL, withdrawn = false
+UPDATE files SET deleted_at = NULL, deleted_by = '', retention_run = NULL,
+                 trash_id = 0, pinned = build_group <> '', unconfirmed_by = NULL, withdrawn = false
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = ANY (@ids::bigint[]);
 
 -- name: TrashBuilds :exec

@@ -32,7 +32,7 @@ VALUES (@namespace_id, @package_id, @id, @name, @alias, @sort_key, @metadata, @d
         @deprecation, @publisher, @revision, @revision, @published_at, @pushed_at, @prerelease, @index_bytes, @undated);
 
 -- name: ReviseVersion :exec
-UPDATE versions SET alias = @alias, changed_revision = @revision, pushed_at = @now, deleted_at = NULL,
+UPDATE versions SET alias = @alias, changed_revision = @revision, pushed_at = @now, deleted_at = NULL, deleted_by = '', retention_run = NULL,
                     complete = complete AND (deleted_at IS NULL OR NOT @drops_files::boolean)
 WHERE namespace_id = @namespace_id AND package_id = @package_id AND id = @id;
 
