@@ -52,12 +52,20 @@ type accessLog struct {
 	dropped metric.Int64Counter
 }
 
-// noteVisitors tells the calls of each request who its client is, and logs it if access_log is set.
+func visitorAt(hostPort string) *wire.Visitor {
+	address, _, _ := net.SplitHostPort(hostPort)
+	return &wire.Visitor{Address: address}
+}
+
+// noteVisitors logs each request if access_log is set. For that, or behind a proxy, a request needs a
+// visitor of its own, and not its connection's.
 func (s *Server) noteVisitors(next http.Handler) (http.Handler, error) {
 	log, err := s.openAccessLog()
+	if log == nil && len(s.config.TrustedProxies) == 0 {
+		return next, err
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		visitor := &wire.Visitor{}
-		visitor.Address, _, _ = net.SplitHostPort(r.RemoteAddr)
+		visitor := visitorAt(r.RemoteAddr)
 		if r = r.WithContext(wire.WithVisitor(r.Context(), visitor)); log == nil {
 			next.ServeHTTP(w, r)
 			return

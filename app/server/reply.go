@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/stowage-registry/stowage/internal/wire"
 )
 
 // sendStep is the most that must reach a client within one body_idle_timeout.
@@ -15,7 +17,7 @@ const sendStep = 1 << 20
 type connKey struct{}
 
 func withConn(ctx context.Context, conn net.Conn) context.Context {
-	return context.WithValue(ctx, connKey{}, conn)
+	return wire.WithVisitor(context.WithValue(ctx, connKey{}, conn), visitorAt(conn.RemoteAddr().String()))
 }
 
 // guardReply cuts off a client that stops reading, and once the process drains,

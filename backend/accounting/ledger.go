@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/stowage-registry/stowage/backend/db"
+	"github.com/stowage-registry/stowage/internal/sums"
 )
 
 // MaxChunkSize is the most scopes whose job payload fits in 64 KiB.
@@ -41,7 +42,7 @@ func NewLedger(database *db.DB, buffer Buffer, clock clockwork.Clock, meters met
 		return nil, fmt.Errorf("accounting needs positive times and a chunk size of 1 to %d, not %+v", MaxChunkSize, config)
 	}
 	l := &Ledger{db: database, buffer: buffer, clock: clock, log: log, config: config, meter: meter{
-		traffic: map[scopeDay]Traffic{}, uses: map[VersionKey]use{}, dirty: map[Scope]bool{}, writes: map[Scope]int{},
+		traffic: sums.Map[scopeDay, Traffic]{}, uses: sums.Map[VersionKey, use]{}, dirty: map[Scope]bool{}, writes: map[Scope]int{},
 	}}
 	return l, l.registerMetrics(meters.Meter("stowage/accounting"))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
+	"github.com/stowage-registry/stowage/internal/sums"
 )
 
 const (
@@ -44,8 +45,8 @@ type use struct {
 // meter is what a replica has counted and not yet passed on.
 type meter struct {
 	mu      sync.Mutex
-	traffic map[scopeDay]Traffic
-	uses    map[VersionKey]use
+	traffic sums.Map[scopeDay, Traffic]
+	uses    sums.Map[VersionKey, use]
 	dirty   map[Scope]bool
 	// writes counts up to maxJournalWrites for each scope.
 	writes map[Scope]int
@@ -57,11 +58,12 @@ type meter struct {
 // CountRead counts a read of a repository's file. It touches only memory.
 func (l *Ledger) CountRead(repository Scope, traffic Traffic, version VersionKey) {
 	now := l.clock.Now()
+	day := DayOf(now)
 	l.meter.mu.Lock()
 	defer l.meter.mu.Unlock()
 	if traffic != (Traffic{}) {
-		l.meter.addTraffic(Tally{repository, DayOf(now), traffic})
-		l.meter.addTraffic(Tally{NamespaceScope(repository.Namespace), DayOf(now), traffic})
+		l.meter.addTraffic(Tally{repository, day, traffic})
+		l.meter.addTraffic(Tally{NamespaceScope(repository.Namespace), day, traffic})
 	}
 	if version != (VersionKey{}) {
 		l.meter.addUse(version, use{now, traffic.Downloads})
@@ -87,24 +89,23 @@ func (l *Ledger) Journaled(repository Scope) {
 }
 
 func (m *meter) addTraffic(tally Tally) {
-	key := scopeDay{tally.Scope, tally.Day}
-	m.traffic[key] = m.traffic[key].Plus(tally.Traffic)
+	sum := m.traffic.At(scopeDay{tally.Scope, tally.Day})
+	*sum = sum.Plus(tally.Traffic)
 }
 
 func (m *meter) addUse(version VersionKey, more use) {
-	sum := m.uses[version]
+	sum := m.uses.At(version)
 	if more.at.After(sum.at) {
 		sum.at = more.at
 	}
 	sum.downloads += more.downloads
-	m.uses[version] = sum
 }
 
 func (m *meter) take() (tallies []Tally, dirty, long []Scope) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for key, traffic := range m.traffic {
-		tallies = append(tallies, Tally{key.scope, key.day, traffic})
+		tallies = append(tallies, Tally{key.scope, key.day, *traffic})
 	}
 	for scope := range m.dirty {
 		if dirty = append(dirty, scope); m.writes[scope] >= maxJournalWrites {
@@ -188,7 +189,7 @@ func appendTraffic(ctx context.Context, tx *db.Tx, tallies []Tally) error {
 func (l *Ledger) SaveUses(ctx context.Context) error {
 	l.meter.mu.Lock()
 	uses := l.meter.uses
-	l.meter.uses = map[VersionKey]use{}
+	l.meter.uses = sums.Map[VersionKey, use]{}
 	l.meter.mu.Unlock()
 
 	var failure error

@@ -21,7 +21,9 @@ import (
 // A fast hash is enough: secrets are long and random, not passwords.
 type secretHash [sha256.Size]byte
 
-func hashSecret(secret string) secretHash { return sha256.Sum256([]byte(secret)) }
+func hashSecret(secret string) secretHash {
+	return sha256.Sum256(append(make([]byte, 0, 128), secret...)) // A token fits on the stack.
+}
 
 func newSecret(prefix string) string {
 	var random [32]byte

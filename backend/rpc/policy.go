@@ -57,10 +57,14 @@ func (p *Parts) readVerdicts(ctx context.Context, pkg string) (*policy.Verdicts,
 }
 
 func (p *Parts) verdictsIn(ctx context.Context, repo, via *repository.Repository, pkg string) (*policy.Verdicts, error) {
-	return p.Policy.For(ctx, policy.Subject{Repository: repo, Package: pkg, Via: via, Sources: func(spellings []string) ([]*repository.Repository, error) {
-		route, err := p.routeIn(ctx, via, spellings)
-		return route.Sources, err
-	}})
+	subject := policy.Subject{Repository: repo, Package: pkg, Via: via}
+	if via != nil {
+		subject.Sources = func(spellings []string) ([]*repository.Repository, error) {
+			route, err := p.routeIn(ctx, via, spellings)
+			return route.Sources, err
+		}
+	}
+	return p.Policy.For(ctx, subject)
 }
 
 // servedPackage is readVerdicts for a call that a block of the whole package refuses.

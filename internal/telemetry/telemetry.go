@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/exemplar"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
@@ -52,7 +53,7 @@ func Start(ctx context.Context, version, role string) (providers Providers, stop
 	if err != nil {
 		return Providers{}, nil, err
 	}
-	metrics, scrape, err := startMetrics(ctx, service, wanted.metrics)
+	metrics, scrape, err := startMetrics(ctx, service, wanted.metrics, wanted.traces != notExported)
 	if err != nil {
 		return Providers{}, nil, fmt.Errorf("set up metrics: %w", err)
 	}
@@ -90,7 +91,7 @@ func describe(ctx context.Context, version, role string) (*resource.Resource, er
 	return service, nil
 }
 
-func startMetrics(ctx context.Context, service *resource.Resource, push protocol) (*sdkmetric.MeterProvider, http.Handler, error) {
+func startMetrics(ctx context.Context, service *resource.Resource, push protocol, tracing bool) (*sdkmetric.MeterProvider, http.Handler, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	reader, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
@@ -98,6 +99,9 @@ func startMetrics(ctx context.Context, service *resource.Resource, push protocol
 		return nil, nil, err
 	}
 	options := []sdkmetric.Option{sdkmetric.WithReader(reader), sdkmetric.WithResource(service)}
+	if !tracing {
+		options = append(options, sdkmetric.WithExemplarFilter(exemplar.AlwaysOffFilter)) // There is no span to point to.
+	}
 	if push != notExported {
 		exporter, err := push.metricExporter(ctx)
 		if err != nil {

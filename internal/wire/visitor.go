@@ -13,7 +13,7 @@ const (
 	relayKeyHeader = "Stowage-Relay-Key"
 )
 
-// Visitor is the client of one HTTP request. Calls within the process inherit it.
+// Visitor is the client of an HTTP connection or request. Calls within the process inherit it.
 type Visitor struct {
 	Address string
 	// principal may be set by any goroutine that works on the request.

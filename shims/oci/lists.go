@@ -92,7 +92,7 @@ func (q *request) tags(ctx context.Context) error {
 	return web.WriteJSON(q.W, http.StatusOK, struct {
 		Name string   `json:"name"`
 		Tags []string `json:"tags"`
-	}{q.askedName, tags})
+	}{q.askedName(), tags})
 }
 
 func (q *request) catalog(ctx context.Context) error {

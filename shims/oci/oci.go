@@ -17,17 +17,20 @@ type request struct {
 	endpoint endpoint
 	// reference is the digest, tag or upload id that the endpoint is about.
 	reference string
-	// askedName is the image's full name as the client wrote it, whichever repository serves it.
-	askedName string
+	// askedImage is the name that the client gave, whatever a source calls it.
+	askedImage string
 	// imageURLs are where a remote source's upstream may have the image, in the order to try.
 	imageURLs []string
 	tagPages  *kit.Cache[tagPage]
 }
 
+// apiVersion is shared by all replies.
+var apiVersion = []string{"registry/2.0"}
+
 func protocol(config kit.Config) kit.Protocol {
 	tagPages := kit.NewCache(config.Limits.RenderCache/4, (*tagPage).weight)
 	return kit.Protocol{Fail: fail, Route: func(base *kit.Request) (kit.Methods, error) {
-		base.W.Header()["Docker-Distribution-Api-Version"] = []string{"registry/2.0"}
+		base.W.Header()["Docker-Distribution-Api-Version"] = apiVersion
 		q, err := newRequest(base)
 		q.tagPages = tagPages
 		return q.methods(), err
@@ -39,8 +42,12 @@ func newRequest(base *kit.Request) (*request, error) {
 	token, _ := web.Token(base.R)
 	base.Asked, base.Repository, base.Package = parsed.repository, parsed.repository, parsed.image
 	base.Anonymous = token == anonymousToken || parsed.endpoint == endpointToken
-	askedName := strings.TrimPrefix(web.RepositoryPath(base.R, Prefix+parsed.repository)+"/"+parsed.image, Prefix)
-	return &request{Request: base, endpoint: parsed.endpoint, reference: parsed.reference, askedName: askedName}, err
+	return &request{Request: base, endpoint: parsed.endpoint, reference: parsed.reference, askedImage: parsed.image}, err
+}
+
+// askedName is the image's full name as the client wrote it, whichever repository serves it.
+func (q *request) askedName() string {
+	return strings.TrimPrefix(web.RepositoryPath(q.R, Prefix+q.Asked)+"/"+q.askedImage, Prefix)
 }
 
 func (q *request) methods() kit.Methods {
@@ -94,4 +101,4 @@ func (q *request) in(source *kit.Request) *request {
 }
 
 // location is relative, so that it is right behind any proxy.
-func (q *request) location(rest string) string { return Prefix + q.askedName + "/" + rest }
+func (q *request) location(rest string) string { return Prefix + q.askedName() + "/" + rest }

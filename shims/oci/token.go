@@ -35,9 +35,9 @@ func (q *request) challenge() string {
 	case q.Repository == "":
 		return challenge
 	case web.IsRead(q.R):
-		return challenge + `,scope="repository:` + q.askedName + `:pull"`
+		return challenge + `,scope="repository:` + q.askedName() + `:pull"`
 	default:
-		return challenge + `,scope="repository:` + q.askedName + `:pull,push"`
+		return challenge + `,scope="repository:` + q.askedName() + `:pull,push"`
 	}
 }
 

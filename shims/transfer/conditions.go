@@ -22,6 +22,9 @@ const (
 func applyConditions(r *http.Request, open *v1.OpenFileRequest) {
 	open.MetadataOnly = r.Method == http.MethodHead || knowsAny(r)
 	open.KnownSha256 = entityTags(r.Header["If-None-Match"], true)
+	if r.Header["Range"] == nil {
+		return
+	}
 	open.Range = parseRange(r.Header.Get("Range"))
 	if condition := r.Header.Get("If-Range"); condition != "" {
 		var ok bool
@@ -110,7 +113,10 @@ func checkIfMatch(r *http.Request, file *v1.File) error {
 	return web.Invalid(conditionFailed, "the condition If-Match failed: %s is sha256:%s", file.GetName(), file.GetChecksums().GetSha256())
 }
 
-func knowsAny(r *http.Request) bool { return r.Header.Get("If-None-Match") == "*" }
+func knowsAny(r *http.Request) bool {
+	lines := r.Header["If-None-Match"]
+	return len(lines) > 0 && lines[0] == "*"
+}
 
 // ETag is that of a file with these checksums.
 func ETag(sums *v1.Checksums) string { return etagPrefix + sums.GetSha256() + `"` }

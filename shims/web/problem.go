@@ -183,6 +183,9 @@ func IsRefusal(err error) bool {
 
 // ReasonOf returns the reason of a Problem, or of the backend's error.
 func ReasonOf(err error) v1.ErrorReason {
+	if err == nil {
+		return v1.ErrorReason_ERROR_REASON_UNSPECIFIED
+	}
 	if problem, ok := errors.AsType[*Problem](err); ok {
 		return problem.Reason
 	}

@@ -44,7 +44,7 @@ const LongPath = 512
 // Segments splits a decoded path. Doubled slashes collapse, and a dot segment is
 // refused, so that routing and access checks see the same path.
 func Segments(path string) ([]string, error) {
-	segments := make([]string, 0, 12)
+	segments := make([]string, 0, min(strings.Count(path, "/"), 16))
 	for segment := range strings.SplitSeq(path, "/") {
 		switch {
 		case segment == "":

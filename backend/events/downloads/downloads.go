@@ -25,6 +25,7 @@ import (
 	"github.com/stowage-registry/stowage/backend/repository"
 	v1 "github.com/stowage-registry/stowage/gen/stowage/v1"
 	"github.com/stowage-registry/stowage/internal/fair"
+	"github.com/stowage-registry/stowage/internal/sums"
 	"github.com/stowage-registry/stowage/internal/telemetry"
 )
 
@@ -74,13 +75,20 @@ type reads struct {
 	tags []string
 }
 
-func (r reads) plus(later reads) reads {
-	for _, tag := range later.tags {
+// add takes reads that came earlier or later.
+func (r *reads) add(more *reads) {
+	for _, tag := range more.tags {
 		if len(r.tags) < maxTags && !slices.Contains(r.tags, tag) {
 			r.tags = append(r.tags, tag)
 		}
 	}
-	return reads{r.count + later.count, cmp.Or(r.first, later.first), cmp.Or(later.last, r.last), cmp.Or(later.stored, r.stored), r.tags}
+	if r.count += more.count; r.first.IsZero() || more.first.Before(r.first) {
+		r.first = more.first
+	}
+	if more.last.After(r.last) {
+		r.last = more.last
+	}
+	r.stored = cmp.Or(r.stored, more.stored)
 }
 
 type readerDay struct {
@@ -97,15 +105,15 @@ type Log struct {
 	dropped   metric.Int64Counter
 
 	mu      sync.Mutex
-	readers map[reader]reads
-	traffic map[readerDay]accounting.Traffic
+	readers sums.Map[reader, reads]
+	traffic sums.Map[readerDay, accounting.Traffic]
 	// saving makes a Save wait for the one under way, whose reads it would miss.
 	saving sync.Mutex
 }
 
 // New returns a Log that forgets a reader so long after its last read.
 func New(database *db.DB, clock clockwork.Clock, meters metric.MeterProvider, retention time.Duration) (l *Log, err error) {
-	l = &Log{db: database, clock: clock, retention: retention, readers: map[reader]reads{}, traffic: map[readerDay]accounting.Traffic{}}
+	l = &Log{db: database, clock: clock, retention: retention, readers: sums.Map[reader, reads]{}, traffic: sums.Map[readerDay, accounting.Traffic]{}}
 	l.dropped, err = meters.Meter("stowage/downloads").Int64Counter("download_log.dropped",
 		metric.WithDescription("Reads that the download log had no room for."))
 	return l, err
@@ -120,8 +128,7 @@ func (l *Log) Note(ctx context.Context, read Read) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if read.Traffic != (accounting.Traffic{}) {
-		key := readerDay{repo.ID, read.Who.Name, accounting.DayOf(now)}
-		l.traffic[key] = l.traffic[key].Plus(read.Traffic)
+		l.addTraffic(readerDay{repo.ID, read.Who.Name, accounting.DayOf(now)}, read.Traffic)
 	}
 	if read.Version == "" {
 		return
@@ -145,7 +152,15 @@ func (l *Log) Note(ctx context.Context, read Read) {
 	if !known && repo.TagsExpire() {
 		more.stored = read.Stored
 	}
-	l.readers[key] = sum.plus(more)
+	if !known {
+		sum = l.readers.At(key)
+	}
+	sum.add(&more)
+}
+
+func (l *Log) addTraffic(key readerDay, more accounting.Traffic) {
+	sum := l.traffic.At(key)
+	*sum = sum.Plus(more)
 }
 
 // Save writes what this replica has counted. What fails is kept for the next time.
@@ -155,7 +170,7 @@ func (l *Log) Save(ctx context.Context) (err error) {
 	ctx = fair.WithTenant(ctx, &fair.Tenant{Principal: fair.Background})
 	l.mu.Lock()
 	readers, traffic := l.readers, l.traffic
-	l.readers, l.traffic = map[reader]reads{}, map[readerDay]accounting.Traffic{}
+	l.readers, l.traffic = sums.Map[reader, reads]{}, sums.Map[readerDay, accounting.Traffic]{}
 	l.mu.Unlock()
 
 	for keys := slices.Collect(maps.Keys(readers)); err == nil && len(keys)+len(traffic) > 0; {
@@ -166,9 +181,8 @@ func (l *Log) Save(ctx context.Context) (err error) {
 		}
 		// What may have been written is never counted again. Its reader is, who must not be lost.
 		for _, key := range part {
-			if sum := readers[key]; err != nil {
-				sum.count = 0
-				readers[key] = sum
+			if err != nil {
+				readers[key].count = 0
 			} else {
 				delete(readers, key)
 			}
@@ -181,15 +195,15 @@ func (l *Log) Save(ctx context.Context) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for key, sum := range readers {
-		l.readers[key] = sum.plus(l.readers[key])
+		l.readers.At(key).add(sum)
 	}
 	for key, sent := range traffic {
-		l.traffic[key] = sent.Plus(l.traffic[key])
+		l.addTraffic(key, *sent)
 	}
 	return fmt.Errorf("save the download log: %w", err)
 }
 
-func (l *Log) write(ctx context.Context, keys []reader, readers map[reader]reads, traffic map[readerDay]accounting.Traffic) error {
+func (l *Log) write(ctx context.Context, keys []reader, readers sums.Map[reader, reads], traffic sums.Map[readerDay, accounting.Traffic]) error {
 	rows := query.AddDownloadsParams{MaxTags: maxTags}
 	for _, key := range keys {
 		sum, token := readers[key], telemetry.RedactTokens(cmp.Or(key.who.Job, key.who.Token))
