@@ -13,6 +13,8 @@ import (
 	"github.com/stowage-registry/stowage/bench/servers"
 )
 
+const maxCostlyRounds = 5
+
 type plan struct {
 	rounds   int
 	duration time.Duration
@@ -48,7 +50,7 @@ func (p plan) measure(ctx context.Context, all []*servers.Server, workloads []lo
 			e.take(ctx, workload, p.duration/3)
 			e.result.Rounds = nil // That was to warm up.
 		}
-		for range p.rounds {
+		for range p.roundsOf(entrants) {
 			for _, e := range entrants {
 				if e.job.Warm != nil && e.result.Err == nil {
 					e.result.Err = e.job.Warm(ctx)
@@ -59,6 +61,13 @@ func (p plan) measure(ctx context.Context, all []*servers.Server, workloads []lo
 		}
 	}
 	return results
+}
+
+func (p plan) roundsOf(entrants []entrant) int {
+	if slices.ContainsFunc(entrants, func(e entrant) bool { return e.job.Costly }) {
+		return min(p.rounds, maxCostlyRounds)
+	}
+	return p.rounds
 }
 
 func (e entrant) take(ctx context.Context, workload load.Workload, duration time.Duration) {

@@ -25,6 +25,8 @@ type Job struct {
 	Warm func(ctx context.Context) error
 	// Bytes is what one operation moves, for a job that is measured in MB/s.
 	Bytes int64
+	// Costly is set if a round leaves much on the disk, or takes seconds however short it should be.
+	Costly bool
 	// Note says how this job differs from the workload's description.
 	Note string
 }
@@ -101,8 +103,9 @@ func repeat(ctx context.Context, job Job, deadline time.Time) (times []time.Dura
 // or the server that was filled first would find the least in the system's page cache.
 func atRandom(count int, read func(ctx context.Context, n int) error) Job {
 	return Job{
-		Note: fmt.Sprint(count, " files"),
-		Do:   func(ctx context.Context, _ int) error { return read(ctx, rand.N(count)) },
+		Costly: true,
+		Note:   fmt.Sprint(count, " files"),
+		Do:     func(ctx context.Context, _ int) error { return read(ctx, rand.N(count)) },
 		Warm: func(ctx context.Context) error {
 			_, err := fill(ctx, count, math.MaxInt64, read)
 			return err

@@ -44,6 +44,7 @@ func npmCI(ctx context.Context, r *Registry, scale Scale) (Job, error) {
 		return Job{}, err
 	}
 	return Job{
+		Costly: true,
 		Before: func(context.Context, int) error {
 			if err := os.RemoveAll(filepath.Join(project, "home")); err != nil {
 				return err

@@ -93,7 +93,8 @@ const writtenNames = 64
 func largeBlobPush(ctx context.Context, r *Registry, scale Scale) (Job, error) {
 	files := newFamily(scale.Large)
 	target, err := r.image(ctx, unique("large"))
-	return Job{Bytes: int64(scale.Large), Do: func(ctx context.Context, n int) error { return target.pushBlob(ctx, files.blob(n)) }}, err
+	push := func(ctx context.Context, n int) error { return target.pushBlob(ctx, files.blob(n)) }
+	return Job{Bytes: int64(scale.Large), Costly: true, Do: push}, err
 }
 
 func randomBlobs(ctx context.Context, r *Registry, scale Scale) (Job, error) {
