@@ -25,9 +25,9 @@ const (
 	SoleDelay = 250 * time.Millisecond
 
 	checkTimeout = 5 * time.Second
-	// After a check for busyCallers or more, the next waits busyPause, so that more share it.
-	busyCallers = 4
-	busyPause   = 300 * time.Microsecond
+	// After a check for busyCallers or more, the next waits until enoughCallers share it, or for busyPause.
+	busyCallers, enoughCallers = 4, 20
+	busyPause                  = 300 * time.Microsecond
 	// maxRecords is the number of changes from which it is quicker to drop everything.
 	maxRecords = 5000
 	// Snapshots in which no transaction has ended, and in which all have.
@@ -46,6 +46,8 @@ type Feed struct {
 	mu       sync.Mutex
 	next     *check
 	checking bool
+	// enough gets one value when next has enoughCallers, and is emptied when that is taken.
+	enough chan struct{}
 
 	// settled is the snapshot of the last Prune.
 	settled string
@@ -71,7 +73,7 @@ type check struct {
 // NewFeed returns a Feed. Sole says that no other backend uses the database, so
 // that most calls need no query.
 func NewFeed(database *db.DB, sole bool) *Feed {
-	f := &Feed{db: database, sole: sole, subjects: newSubjects(), settled: firstSnapshot}
+	f := &Feed{db: database, sole: sole, subjects: newSubjects(), enough: make(chan struct{}, 1), settled: firstSnapshot}
 	if sole {
 		database.OnCommit(func(own query.OwnChangesRow) {
 			f.subjects.invalidate(query.ChangesSinceRow{Topic: own.Topic, RepositoryID: own.RepositoryID, Package: own.Package})
@@ -110,19 +112,27 @@ func (f *Feed) join() *check {
 	if f.next == nil {
 		f.next = &check{done: make(chan struct{})}
 	}
-	if f.next.callers++; !f.checking {
+	if f.next.callers++; f.next.callers == enoughCallers {
+		f.enough <- struct{}{}
+	}
+	if !f.checking {
 		f.checking = true
-		go func() {
-			for next := f.take(); next != nil; next = f.take() {
-				next.err = f.check()
-				close(next.done)
-				if next.callers >= busyCallers {
-					time.Sleep(busyPause)
-				}
-			}
-		}()
+		go f.checkWhileAsked()
 	}
 	return f.next
+}
+
+func (f *Feed) checkWhileAsked() {
+	for next := f.take(); next != nil; next = f.take() {
+		next.err = f.check()
+		close(next.done)
+		if next.callers >= busyCallers {
+			select {
+			case <-f.enough:
+			case <-time.After(busyPause):
+			}
+		}
+	}
 }
 
 func (f *Feed) take() (next *check) {
@@ -130,6 +140,10 @@ func (f *Feed) take() (next *check) {
 	defer f.mu.Unlock()
 	next, f.next = f.next, nil
 	f.checking = next != nil
+	select {
+	case <-f.enough:
+	default:
+	}
 	return next
 }
 

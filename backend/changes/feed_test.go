@@ -2,11 +2,14 @@ package changes_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"strconv"
 	"testing"
 
 	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/trace/noop"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/stowage-registry/stowage/backend/changes"
 	"github.com/stowage-registry/stowage/backend/db"
@@ -114,4 +117,33 @@ func TestASoleBackendHearsOfItsOwnCommitsWithoutACheck(t *testing.T) {
 	r.wantLoads("after a commit", "a")
 	Equal(t, "a failure", errors.Is(write(io.EOF), io.EOF), true)
 	Equal(t, "writes after it", database.Writes(), before+1)
+}
+
+func TestEachOfManyCallersAtOnceSeesItsOwnWrite(t *testing.T) {
+	t.Parallel()
+	url := DatabaseURL(t)
+	database := Must(db.Open(t.Context(), db.Config{URL: url, PoolSize: 4, Tracing: noop.NewTracerProvider()}))(t)
+	t.Cleanup(database.Close)
+	feed, cache := changes.NewFeed(database, false), changes.NewCache[string](1<<20, func(int) int { return 1 })
+	var callers errgroup.Group
+	for caller := range 64 {
+		callers.Go(func() error {
+			name := strconv.Itoa(caller)
+			for round := range 10 {
+				if round%3 == 0 {
+					if err := database.Write.RecordPackageChange(t.Context(), query.RecordPackageChangeParams{Package: name}); err != nil {
+						return err
+					}
+				}
+				if err := feed.CatchUp(t.Context()); err != nil {
+					return err
+				}
+				if got, _ := cache.Get(name, feed.Package(uuid.Nil, name), func() (int, error) { return round / 3, nil }); got != round/3 {
+					return fmt.Errorf("caller %s saw write %d after write %d", name, got, round/3)
+				}
+			}
+			return nil
+		})
+	}
+	Check(t, callers.Wait())
 }
