@@ -113,6 +113,47 @@ func TestAStalledWriterCannotHarmItsSuccessor(t *testing.T) {
 	})
 }
 
+func TestAWriterThatIsOvertakenAsItPublishesPublishesNothing(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	Must(r.Admin.Put(t.Context(), header(repo), bytes.NewReader(nil), oneFile("p", "0")))(t)
+	content, id, verdict := Bytes("winner", large), begin(t, r.Admin), make(chan error)
+	release := Hold(t, r.DatabaseURL(), `SELECT FROM packages FOR UPDATE`)
+	go func() {
+		verdict <- writeAt(t, r.Admin, id, 0, bytes.NewReader(Bytes("loser", large)), oneFile("p", "1"))
+	}()
+	Eventually(t, "the publish waits for its package", func() bool {
+		return len(Column[int](t, r.DatabaseURL(), `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)) > 0
+	})
+	Check(t, writeAt(t, r.Admin, id, 0, bytes.NewReader(content[:large-1]), nil))
+	release()
+	wantReason(t, <-verdict, "CONCURRENT_CHANGE")
+	wantReason(t, errorOf(read(t, r.Admin, repo, byVersion("p", "1"))), "NOT_FOUND")
+	Check(t, writeAt(t, r.Admin, id, large-1, bytes.NewReader(content[large-1:]), oneFile("p", "1")))
+	wantContent(t, r.Admin, repo, byVersion("p", "1"), content)
+}
+
+func TestACommitThatCameWithTheBytesCanBeRepeatedWithoutThem(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	first, second := Bytes("first", large), Bytes("second", large)
+	expecting := func(content []byte, version string) *v1.UploadCommit {
+		how := oneFile("p", version)
+		how.Expected, how.ExpectedSize = &v1.Checksums{Sha256: Digest(content)[7:]}, new(int64(len(content)))
+		return how
+	}
+	accepted, refused := begin(t, r.Admin), begin(t, r.Admin)
+	Check(t, writeAt(t, r.Admin, accepted, 0, bytes.NewReader(first), expecting(first, "1")))
+	Check(t, commit(t, r.Admin, accepted, expecting(first, "1")))
+	wantReason(t, writeAt(t, r.Admin, refused, 0, bytes.NewReader(second), expecting(second, "1")), "VERSION_CONFLICT")
+	Check(t, commit(t, r.Admin, refused, expecting(second, "2")))
+	wantContent(t, r.Admin, repo, byVersion("p", "1"), first)
+	wantContent(t, r.Admin, repo, byVersion("p", "2"), second)
+	for _, object := range storedObjects(t, r) {
+		Equal(t, "the mode of a published file", Must(os.Stat(object))(t).Mode().Perm(), 0o400)
+	}
+}
+
 func TestAWrongCommitLosesNothing(t *testing.T) {
 	t.Parallel()
 	r := Start(t, Options{})

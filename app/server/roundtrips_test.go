@@ -94,7 +94,7 @@ func TestSQLRoundTrips(t *testing.T) {
 	c.want("a jar", 3, "PUT", jar, Bytes("jar", 64<<10))
 	c.want("a POM", 2, "PUT", strings.TrimSuffix(jar, "jar")+"pom", []byte("<project><name>Lib</name></project>"))
 	session := c.want("opening a session", 1, "POST", "/v2/main/oci/app/blobs/uploads/", nil).Header.Get("Location")
-	c.want("a layer", 4, "PUT", session+"?digest="+Digest(layer), layer)
+	c.want("a layer", 3, "PUT", session+"?digest="+Digest(layer), layer)
 	c.want("a manifest", 5, "PUT", "/v2/main/oci/app/manifests/v1", manifest)
 
 	for _, path := range []string{packument + "/-/p-1.0.0.tgz", jar, "/v2/main/oci/app/manifests/v1", "/v2/main/oci/app/blobs/" + Digest(layer)} {

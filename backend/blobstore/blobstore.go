@@ -154,6 +154,8 @@ type Writer interface {
 type Local interface {
 	// File opens an object that has this size, or returns ErrNotFound.
 	File(object string, size int64) (*os.File, error)
+	// Name is what Complete will return. What the newest writer has saved can be read under it even before.
+	Name(key Key) string
 }
 
 // Signer is a Store that clients can read from directly.

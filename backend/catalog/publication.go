@@ -104,6 +104,14 @@ type Staged struct {
 	HasLeftovers bool
 	// Remember says how long to keep the session afterwards, for retries.
 	Remember time.Duration
+	// Open is set if the session still takes bytes. The publish then closes it, or fails with blobstore.ErrSuperseded.
+	Open *OpenSession
+}
+
+// OpenSession is a session's row as its writer knows it, and the hash states that go with all its bytes.
+type OpenSession struct {
+	Generation, KnownSize int64
+	HashStates            []byte
 }
 
 // Link points from the version being published to another.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/stowage-registry/stowage/backend/blobstore"
 	"github.com/stowage-registry/stowage/backend/checksum"
 	"github.com/stowage-registry/stowage/backend/db"
 	"github.com/stowage-registry/stowage/backend/db/query"
@@ -106,14 +107,7 @@ func (ch *change) claimSessions(ctx context.Context, specs []FileSpec) (map[uuid
 		if owned[one.Session] {
 			continue
 		}
-		var err error
-		if one.Remember == 0 {
-			_, err = ch.tx.DeleteUnpublishedUpload(ctx, query.DeleteUnpublishedUploadParams{NamespaceID: ch.repo.NamespaceID, ID: one.Session})
-		} else {
-			_, err = ch.tx.MarkUploadPublished(ctx, query.MarkUploadPublishedParams{
-				NamespaceID: ch.repo.NamespaceID, ID: one.Session, Object: one.Object, ExpiresAt: ch.now.Add(one.Remember),
-			})
-		}
+		err := ch.endSession(ctx, one)
 		if db.NoRows(err) {
 			continue
 		}
@@ -126,6 +120,26 @@ func (ch *change) claimSessions(ctx context.Context, specs []FileSpec) (map[uuid
 		owned[one.Session] = true
 	}
 	return owned, nil
+}
+
+// endSession finds no rows if the session has ended before.
+func (ch *change) endSession(ctx context.Context, staged *Staged) (err error) {
+	namespace, expiry := ch.repo.NamespaceID, ch.now.Add(staged.Remember)
+	switch open := staged.Open; {
+	case open != nil:
+		_, err = ch.tx.PublishOpenUpload(ctx, query.PublishOpenUploadParams{
+			NamespaceID: namespace, ID: staged.Session, Generation: open.Generation, KnownSize: open.KnownSize,
+			Size: staged.Size, HashStates: open.HashStates, Object: staged.Object, ExpiresAt: expiry,
+		})
+		if db.NoRows(err) {
+			return blobstore.ErrSuperseded
+		}
+	case staged.Remember == 0:
+		_, err = ch.tx.DeleteUnpublishedUpload(ctx, query.DeleteUnpublishedUploadParams{NamespaceID: namespace, ID: staged.Session})
+	default:
+		_, err = ch.tx.MarkUploadPublished(ctx, query.MarkUploadPublishedParams{NamespaceID: namespace, ID: staged.Session, Object: staged.Object, ExpiresAt: expiry})
+	}
+	return err
 }
 
 func (ch *change) heldBlobs(ctx context.Context, digests []checksum.Digest) (map[checksum.Digest]query.BlobsHeldByPackageRow, error) {

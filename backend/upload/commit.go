@@ -50,6 +50,10 @@ func (s *session) commit(ctx context.Context, commit *Commit) (Status, error) {
 	if err := s.hasher.Sums().Verify(commit.Expected); err != nil {
 		return Status{}, err
 	}
+	local, isLocal := s.store.(blobstore.Local)
+	if isLocal && s.writer != nil && !s.oneCall && commit.Publication != nil && len(s.hasher.Sums().Missing(commit.Expected.Known())) == 0 {
+		return s.publishOpen(ctx, commit, local)
+	}
 	if err := s.close(ctx); err != nil {
 		return Status{}, err
 	}
@@ -63,11 +67,36 @@ func (s *session) commit(ctx context.Context, commit *Commit) (Status, error) {
 	if commit.Publication == nil {
 		err = s.seal(ctx)
 	} else {
-		err = s.publish(ctx, commit, sums)
+		err = s.publish(ctx, commit, s.staged(sums))
 	}
 	status := s.status()
 	status.Sums = sums
 	return status, err
+}
+
+// publishOpen saves a commit, for the call that has written a local file to its end. The publish
+// closes the session, which leaves no writer that could change the file.
+func (s *session) publishOpen(ctx context.Context, commit *Commit, local blobstore.Local) (Status, error) {
+	hashStates, err := s.hasher.State()
+	if err == nil {
+		err = s.saveWriter(blobstore.Finish)
+	}
+	if err != nil {
+		return Status{}, err
+	}
+	s.closeWriter()
+	staged := s.staged(s.hasher.Sums())
+	staged.Object = local.Name(blobstore.Key(s.row.ID))
+	staged.Open = &catalog.OpenSession{Generation: s.row.Generation, KnownSize: s.row.Size, HashStates: hashStates}
+	if err := s.publish(ctx, commit, staged); err != nil {
+		// The bytes stay for another try. If this fails too, they are sent again from the last checkpoint.
+		if s.close(ctx) == nil {
+			_ = s.complete(ctx)
+		}
+		return Status{}, err
+	}
+	_ = s.complete(ctx) // That only makes it read-only now, and a spare copy may be gone already.
+	return s.status(), nil
 }
 
 // close records that no more bytes will come. It must precede the store's
@@ -158,12 +187,12 @@ func (s *session) seal(ctx context.Context) error {
 	return s.record(ctx, query.UploadStateSealed)
 }
 
-func (s *session) publish(ctx context.Context, commit *Commit, sums checksum.Sums) error {
+func (s *session) publish(ctx context.Context, commit *Commit, staged *catalog.Staged) error {
 	publication := *commit.Publication
 	publication.Files = slices.Clone(publication.Files)
 	for i, file := range publication.Files {
 		if file.Staged == nil && file.Digest.IsZero() {
-			publication.Files[i].Staged, publication.Files[i].Unverified = s.staged(sums), len(commit.Expected.Known()) == 0
+			publication.Files[i].Staged, publication.Files[i].Unverified = staged, len(commit.Expected.Known()) == 0
 		}
 	}
 	if _, err := s.catalog.Publish(ctx, s.owner.Repository, publication); err != nil {

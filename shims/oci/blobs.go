@@ -46,9 +46,11 @@ func (q *request) serveBlob(ctx context.Context, wanted digest.Digest) error {
 	})
 }
 
+var octetStream = []string{"application/octet-stream"}
+
 func blobHeaders(d digest.Digest) transfer.Describe {
 	return func(header http.Header, _ *v1.OpenFileResponse) error {
-		header["Content-Type"] = []string{"application/octet-stream"}
+		header["Content-Type"] = octetStream
 		header[digestHeader] = []string{d.String()}
 		return nil
 	}

@@ -105,12 +105,14 @@ func (r *route) setName(components []string) error {
 }
 
 func parseDigest(text string) (digest.Digest, error) {
-	parsed, err := digest.Parse(text)
-	if err != nil || (parsed.Algorithm() != digest.SHA256 && parsed.Algorithm() != digest.SHA512) {
+	name, sum, _ := strings.Cut(text, ":")
+	algorithm := digest.Algorithm(name)
+	// digest.Parse would spend a regular expression on each read.
+	if algorithm != digest.SHA256 && algorithm != digest.SHA512 || len(sum) != 2*algorithm.Size() || strings.Trim(sum, "0123456789abcdef") != "" {
 		return "", withCode(codeDigestInvalid, web.Refuse(http.StatusBadRequest,
 			"%.140q is not a digest: write sha256: or sha512: and the lower-case hex", text))
 	}
-	return parsed, nil
+	return digest.Digest(text), nil
 }
 
 func isDigest(reference string) bool { return strings.Contains(reference, ":") }

@@ -14,11 +14,11 @@ import (
 
 // Token returns the request's credential, or "" if it has none.
 func Token(r *http.Request) (string, error) {
-	header := r.Header.Get("Authorization")
-	if header == "" {
+	lines := r.Header["Authorization"]
+	if len(lines) == 0 || lines[0] == "" {
 		return "", nil
 	}
-	token, ok := wire.TokenFromHeader(header)
+	token, ok := wire.TokenFromHeader(lines[0])
 	if !ok {
 		return "", Refuse(http.StatusUnauthorized, "send the token as Bearer, or as the Basic password")
 	}

@@ -74,9 +74,12 @@ func (s *Store) path(object string) string { return filepath.Join(s.root, object
 
 func shardName(shard int) string { return fmt.Sprintf("%02x", shard) }
 
+// Name implements blobstore.Local.
+func (*Store) Name(key blobstore.Key) string { return key.String() }
+
 // Complete implements blobstore.Store.
 func (s *Store) Complete(_ context.Context, upload blobstore.Upload) (string, error) {
-	object := upload.Key.String()
+	object := s.Name(upload.Key)
 	path := s.path(object)
 	file, err := os.Open(path)
 	if err != nil {

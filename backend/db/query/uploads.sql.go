@@ -235,6 +235,41 @@ func (q *Queries) MarkUploadPublished(ctx context.Context, arg MarkUploadPublish
 	return id, err
 }
 
+const publishOpenUpload = `-- name: PublishOpenUpload :one
+UPDATE uploads
+SET state = 'published', size = $1, hash_states = $2, object = $3, content = NULL, expires_at = $4
+WHERE namespace_id = $5 AND id = $6 AND state = 'open' AND generation = $7 AND size = $8
+RETURNING id
+`
+
+type PublishOpenUploadParams struct {
+	Size        int64
+	HashStates  []byte
+	Object      string
+	ExpiresAt   time.Time
+	NamespaceID uuid.UUID
+	ID          uuid.UUID
+	Generation  int64
+	KnownSize   int64
+}
+
+// PublishOpenUpload is SaveUpload and MarkUploadPublished in one.
+func (q *Queries) PublishOpenUpload(ctx context.Context, arg PublishOpenUploadParams) (uuid.UUID, error) {
+	row := q.db.QueryRow(ctx, publishOpenUpload,
+		arg.Size,
+		arg.HashStates,
+		arg.Object,
+		arg.ExpiresAt,
+		arg.NamespaceID,
+		arg.ID,
+		arg.Generation,
+		arg.KnownSize,
+	)
+	var id uuid.UUID
+	err := row.Scan(&id)
+	return id, err
+}
+
 const renewUpload = `-- name: RenewUpload :exec
 UPDATE uploads SET expires_at = $1 WHERE namespace_id = $2 AND id = $3 AND state = 'open'
 `

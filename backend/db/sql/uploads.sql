@@ -36,6 +36,13 @@ UPDATE uploads SET state = 'published', object = @object, content = NULL, expire
 WHERE namespace_id = @namespace_id AND id = @id AND state <> 'published'
 RETURNING id;
 
+-- PublishOpenUpload is SaveUpload and MarkUploadPublished in one.
+-- name: PublishOpenUpload :one
+UPDATE uploads
+SET state = 'published', size = @size, hash_states = @hash_states, object = @object, content = NULL, expires_at = @expires_at
+WHERE namespace_id = @namespace_id AND id = @id AND state = 'open' AND generation = @generation AND size = @known_size
+RETURNING id;
+
 -- name: DeleteUnpublishedUpload :one
 DELETE FROM uploads WHERE namespace_id = @namespace_id AND id = @id AND state <> 'published' RETURNING id;
 
