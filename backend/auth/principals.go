@@ -30,7 +30,7 @@ func locked(row query.LockPrincipalRow) lockedPrincipal {
 func lockPrincipal(ctx context.Context, tx *db.Tx, name string) (lockedPrincipal, error) {
 	row, err := tx.LockPrincipal(ctx, name)
 	if db.NoRows(err) {
-		err = fault.New(fault.NotFound, "principal %s not found: its first token or sign-in creates it", name)
+		err = fault.New(fault.NotFound, "principal %s not found: run `stowage principal create` for a program, or have a person sign in", name)
 	}
 	return locked(row), err
 }

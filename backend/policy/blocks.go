@@ -87,7 +87,7 @@ func (s scope) read(given ecosystem.Selector) (rows []query.ScopedBlock, skipped
 		if err != nil {
 			problems = append(problems, rules.Name()+": "+err.Error())
 			if _, nameErr := rules.ReadPackage(given); nameErr == nil {
-				skipped = append(skipped, fmt.Sprintf("Nothing is blocked for %s: %s", rules.Name(), err))
+				skipped = append(skipped, fmt.Sprintf("The block does not apply to %s packages of that name: %s", rules.Name(), err))
 			}
 		}
 		for _, one := range selectors {
