@@ -30,6 +30,7 @@ var build = sync.OnceValues(func() (string, error) {
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	output, err := exec.CommandContext(context.Background(), "go", "build", fmt.Sprint("-race=", race), "-ldflags=-w", "-o", path,
+		"-tags=disable_grpc_modules,grpcnotrace", // As the Makefile builds it.
 		"github.com/stowage-registry/stowage/cmd/stowage").CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build stowage: %w\n%s", err, output)
