@@ -21,7 +21,7 @@ import (
 func TestMain(m *testing.M) { Main(m) }
 
 func quickPlan(t *testing.T) plan {
-	return plan{rounds: 1, scale: load.Scale{Files: 20, FillTime: time.Minute, Packages: 3, Large: 1 << 20, Dir: t.TempDir()}}
+	return plan{rounds: 1, costlyRounds: 1, scale: load.Scale{Files: 20, FillTime: time.Minute, Packages: 3, Large: 1 << 20, Dir: t.TempDir()}}
 }
 
 func given(t testing.TB, name, origin string) []*servers.Server {

@@ -45,7 +45,8 @@ func main() {
 		o.workloads, err = regexp.Compile(text)
 		return err
 	})
-	flag.IntVar(&o.plan.rounds, "rounds", 3, "how often each server gets each workload; large pushes, random reads and npm ci stop at five")
+	flag.IntVar(&o.plan.rounds, "rounds", 3, "how often each server gets each workload")
+	flag.IntVar(&o.plan.costlyRounds, "costly-rounds", 5, "the most rounds of large pushes, random reads and npm ci")
 	flag.DurationVar(&o.plan.duration, "duration", 3*time.Second, "the length of a round")
 	flag.IntVar(&o.plan.scale.Files, "files", 100_000, "the set for random reads")
 	flag.DurationVar(&o.plan.scale.FillTime, "fill-time", time.Minute, "a peer without a target that needs longer for that set is measured on what it has by then")
@@ -64,8 +65,8 @@ func main() {
 
 func run(ctx context.Context, o options) (err error) {
 	workloads := slices.DeleteFunc(slices.Clone(load.Workloads), func(w load.Workload) bool { return !o.workloads.MatchString(w.Name) })
-	if len(workloads) == 0 || o.plan.rounds < 1 {
-		return errors.New("there is nothing to measure: check -run and -rounds")
+	if len(workloads) == 0 || min(o.plan.rounds, o.plan.costlyRounds) < 1 {
+		return errors.New("there is nothing to measure: check -run, -rounds and -costly-rounds")
 	}
 	if o.launcher.Dir, err = os.MkdirTemp("", "stowage-bench-"); err != nil {
 		return err

@@ -13,12 +13,10 @@ import (
 	"github.com/stowage-registry/stowage/bench/servers"
 )
 
-const maxCostlyRounds = 5
-
 type plan struct {
-	rounds   int
-	duration time.Duration
-	scale    load.Scale
+	rounds, costlyRounds int
+	duration             time.Duration
+	scale                load.Scale
 }
 
 // entrant is one server's part in one workload.
@@ -65,7 +63,7 @@ func (p plan) measure(ctx context.Context, all []*servers.Server, workloads []lo
 
 func (p plan) roundsOf(entrants []entrant) int {
 	if slices.ContainsFunc(entrants, func(e entrant) bool { return e.job.Costly }) {
-		return min(p.rounds, maxCostlyRounds)
+		return min(p.rounds, p.costlyRounds)
 	}
 	return p.rounds
 }
