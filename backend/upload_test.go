@@ -2,6 +2,7 @@ package backend_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha512"
 	"errors"
 	"fmt"
@@ -113,6 +114,33 @@ func TestAStalledWriterCannotHarmItsSuccessor(t *testing.T) {
 	})
 }
 
+func awaitBlockedPublish(t *testing.T, r *Registry) {
+	t.Helper()
+	Eventually(t, "the publish waits for its package", func() bool {
+		return len(Column[int](t, r.DatabaseURL(), `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)) > 0
+	})
+}
+
+func TestAWriterThatGivesUpAsItPublishesKeepsItsBytes(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Options{})
+	Must(r.Admin.Put(t.Context(), header(repo), bytes.NewReader(nil), oneFile("p", "0")))(t)
+	content, id, verdict := Bytes("impatient", large), begin(t, r.Admin), make(chan error)
+	release := Hold(t, r.DatabaseURL(), `SELECT FROM packages FOR UPDATE`)
+	ctx, giveUp := context.WithCancel(t.Context())
+	go func() {
+		resume := &v1.WriteUploadHeader{Repository: repo, UploadId: id, Source: apiSource}
+		verdict <- errorOf(r.Admin.Write(ctx, resume, bytes.NewReader(content), oneFile("p", "1")))
+	}()
+	awaitBlockedPublish(t, r)
+	giveUp()
+	Equal(t, "the call fails", <-verdict != nil, true)
+	release()
+	Eventually(t, "the session has every byte", func() bool { return Must(getUpload(t, r.Admin, id))(t).GetOffset() == large })
+	Check(t, commit(t, r.Admin, id, oneFile("p", "1")))
+	wantContent(t, r.Admin, repo, byVersion("p", "1"), content)
+}
+
 func TestAWriterThatIsOvertakenAsItPublishesPublishesNothing(t *testing.T) {
 	t.Parallel()
 	r := Start(t, Options{})
@@ -122,9 +150,7 @@ func TestAWriterThatIsOvertakenAsItPublishesPublishesNothing(t *testing.T) {
 	go func() {
 		verdict <- writeAt(t, r.Admin, id, 0, bytes.NewReader(Bytes("loser", large)), oneFile("p", "1"))
 	}()
-	Eventually(t, "the publish waits for its package", func() bool {
-		return len(Column[int](t, r.DatabaseURL(), `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)) > 0
-	})
+	awaitBlockedPublish(t, r)
 	Check(t, writeAt(t, r.Admin, id, 0, bytes.NewReader(content[:large-1]), nil))
 	release()
 	wantReason(t, <-verdict, "CONCURRENT_CHANGE")

@@ -90,6 +90,8 @@ func (s *session) publishOpen(ctx context.Context, commit *Commit, local blobsto
 	staged.Open = &catalog.OpenSession{Generation: s.row.Generation, KnownSize: s.row.Size, HashStates: hashStates}
 	if err := s.publish(ctx, commit, staged); err != nil {
 		// The bytes stay for another try. If this fails too, they are sent again from the last checkpoint.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		defer cancel()
 		if s.close(ctx) == nil {
 			_ = s.complete(ctx)
 		}

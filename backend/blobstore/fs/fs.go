@@ -152,6 +152,12 @@ func (s *Store) File(object string, size int64) (*os.File, error) {
 func (s *Store) Delete(_ context.Context, key blobstore.Key, keep string) error {
 	prefix := key.String()
 	entries, err := s.readShard(shardName(int(key[0])), func(name string) bool { return strings.HasPrefix(name, prefix) && name != keep })
+	if err == nil && keep != "" && len(entries) > 0 {
+		// An object that was published before Complete may have only its fence to guard it.
+		if err = os.Chmod(s.path(keep), completedMode); errors.Is(err, os.ErrNotExist) {
+			err = nil
+		}
+	}
 	// In name order the file goes before the fence that guards it.
 	for i := 0; err == nil && i < len(entries); i++ {
 		err = remove(s.path(entries[i].Name))

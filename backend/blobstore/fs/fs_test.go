@@ -2,6 +2,7 @@ package fs_test
 
 import (
 	"errors"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -33,6 +34,23 @@ func TestContract(t *testing.T) {
 			return names
 		},
 	})
+}
+
+func TestAStaleWriterCannotChangeAKeptObjectThatWasNeverCompleted(t *testing.T) {
+	store, key := Must(fs.Open(t.TempDir(), 0))(t), blobstore.Key{1}
+	stale := Must(store.Append(t.Context(), blobstore.Upload{Key: key, Generation: 1}))(t)
+	Must(stale.Write([]byte("lost")))(t)
+	newest := Must(store.Append(t.Context(), blobstore.Upload{Key: key, Generation: 2}))(t)
+	Must(newest.Write([]byte("published")))(t)
+	Must(newest.Save(blobstore.Finish))(t)
+	Check(t, errors.Join(newest.Close(), store.Delete(t.Context(), key, store.Name(key))))
+
+	_, err := stale.Write([]byte("late"))
+	Equal(t, "the stale writer is refused", errors.Is(err, blobstore.ErrSuperseded), true)
+	Check(t, stale.Close())
+	file := Must(store.File(store.Name(key), int64(len("published"))))(t)
+	defer file.Close()
+	Equal(t, "the object", string(Must(io.ReadAll(file))(t)), "published")
 }
 
 func TestALowDiskRefusesWrites(t *testing.T) {
