@@ -46,7 +46,7 @@ func main() {
 		return err
 	})
 	flag.IntVar(&o.plan.rounds, "rounds", 3, "how often each server gets each workload")
-	flag.IntVar(&o.plan.costlyRounds, "costly-rounds", 5, "the most rounds of large pushes, random reads and npm ci")
+	flag.IntVar(&o.plan.costlyRounds, "costly-rounds", 5, "the most rounds of large pushes and npm ci")
 	flag.DurationVar(&o.plan.duration, "duration", 3*time.Second, "the length of a round")
 	flag.IntVar(&o.plan.scale.Files, "files", 100_000, "the set for random reads")
 	flag.DurationVar(&o.plan.scale.FillTime, "fill-time", time.Minute, "a peer without a target that needs longer for that set is measured on what it has by then")

@@ -13,6 +13,9 @@ import (
 	"github.com/stowage-registry/stowage/bench/servers"
 )
 
+// roundsPerWarming is few enough that the system keeps a server's files cached until the next.
+const roundsPerWarming = 7
+
 type plan struct {
 	rounds, costlyRounds int
 	duration             time.Duration
@@ -48,17 +51,26 @@ func (p plan) measure(ctx context.Context, all []*servers.Server, workloads []lo
 			e.take(ctx, workload, p.duration/3)
 			e.result.Rounds = nil // That was to warm up.
 		}
-		for range p.roundsOf(entrants) {
+		for round := range p.roundsOf(entrants) {
+			if round%roundsPerWarming == 0 {
+				warm(ctx, entrants)
+			}
 			for _, e := range entrants {
-				if e.job.Warm != nil && e.result.Err == nil {
-					e.result.Err = e.job.Warm(ctx)
-				}
 				e.take(ctx, workload, p.duration)
 			}
 			slices.Reverse(entrants)
 		}
 	}
 	return results
+}
+
+// warm takes seconds, so it does not come between the turns of a round.
+func warm(ctx context.Context, entrants []entrant) {
+	for _, e := range entrants {
+		if e.job.Warm != nil && e.result.Err == nil {
+			e.result.Err = e.job.Warm(ctx)
+		}
+	}
 }
 
 func (p plan) roundsOf(entrants []entrant) int {

@@ -21,7 +21,7 @@ type Job struct {
 	Before func(ctx context.Context, n int) error
 	// Beside, if set, is repeated by a few more clients and is not counted.
 	Beside func(ctx context.Context, n int) error
-	// Warm, if set, goes ahead of each round and is not timed.
+	// Warm, if set, goes ahead of every few rounds and is not timed.
 	Warm func(ctx context.Context) error
 	// Bytes is what one operation moves, for a job that is measured in MB/s.
 	Bytes int64
@@ -99,13 +99,12 @@ func repeat(ctx context.Context, job Job, deadline time.Time) (times []time.Dura
 	return times, nil
 }
 
-// atRandom is a job that reads any of count files. Each round begins with a pass over all,
+// atRandom is a job that reads any of count files. It is warmed by a pass over all,
 // or the server that was filled first would find the least in the system's page cache.
 func atRandom(count int, read func(ctx context.Context, n int) error) Job {
 	return Job{
-		Costly: true,
-		Note:   fmt.Sprint(count, " files"),
-		Do:     func(ctx context.Context, _ int) error { return read(ctx, rand.N(count)) },
+		Note: fmt.Sprint(count, " files"),
+		Do:   func(ctx context.Context, _ int) error { return read(ctx, rand.N(count)) },
 		Warm: func(ctx context.Context) error {
 			_, err := fill(ctx, count, math.MaxInt64, read)
 			return err
