@@ -5,7 +5,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"io"
+	"time"
 )
+
+// gatherTime is how long one Read may go on asking for more input.
+const gatherTime = 5 * time.Millisecond
 
 // Base64 starts to read a string as encoding/json reads a []byte. The caller
 // must read the result to its end before it goes on with the document.
@@ -25,21 +29,27 @@ type base64Reader struct {
 	padded, closed bool
 }
 
-func (b *base64Reader) Read(p []byte) (int, error) {
-	for len(b.decoded) == 0 {
-		if b.closed {
+// Read goes on while whole buffers of input come without a wait. So a fast sender's bytes are
+// passed on in few parts, and a slow one's at once, even in the whole records of TLS.
+func (b *base64Reader) Read(p []byte) (n int, _ error) {
+	for began, flowing := time.Now(), false; ; {
+		copied := copy(p[n:], b.decoded)
+		b.decoded, n = b.decoded[copied:], n+copied
+		switch {
+		case n == len(p), n > 0 && (b.closed || !flowing):
+			return n, nil
+		case b.closed:
 			return 0, io.EOF
 		}
+		before := b.offset
 		if err := b.unescape(); err != nil {
-			return 0, err
+			return n, err
 		}
+		flowing = b.offset-before == bufferBytes && time.Since(began) < gatherTime
 		if err := b.decode(); err != nil {
-			return 0, err
+			return n, err
 		}
 	}
-	n := copy(p, b.decoded)
-	b.decoded = b.decoded[n:]
-	return n, nil
 }
 
 // unescape moves what is buffered of the string to encoded.
