@@ -9,7 +9,7 @@ import (
 
 // SyncDir makes the creation or renaming of a directory's entries durable.
 func SyncDir(path string) error {
-	dir, err := os.Open(path)
+	dir, err := Open(path)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/stowage-registry/stowage/backend/blobstore"
 	"github.com/stowage-registry/stowage/internal/disk"
@@ -81,7 +80,7 @@ func (*Store) Name(key blobstore.Key) string { return key.String() }
 func (s *Store) Complete(_ context.Context, upload blobstore.Upload) (string, error) {
 	object := s.Name(upload.Key)
 	path := s.path(object)
-	file, err := os.Open(path)
+	file, err := disk.Open(path)
 	if err != nil {
 		return "", notFound(err)
 	}
@@ -112,7 +111,7 @@ func (s *Store) Complete(_ context.Context, upload blobstore.Upload) (string, er
 
 // Open implements blobstore.Store.
 func (s *Store) Open(_ context.Context, object string, offset, length int64) (io.ReadCloser, error) {
-	file, err := os.Open(s.path(object))
+	file, err := disk.Open(s.path(object))
 	if err != nil {
 		return nil, notFound(err)
 	}
@@ -133,8 +132,7 @@ func (s *Store) Size(_ context.Context, object string) (int64, error) {
 
 // File implements blobstore.Local.
 func (s *Store) File(object string, size int64) (*os.File, error) {
-	// A file on disk never blocks anyway, and the flag spares Go four calls to set and unset it.
-	file, err := os.OpenFile(s.path(object), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := disk.Open(s.path(object))
 	if err != nil {
 		return nil, notFound(err)
 	}
