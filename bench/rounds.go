@@ -13,8 +13,8 @@ import (
 	"github.com/stowage-registry/stowage/bench/servers"
 )
 
-// roundsPerWarming is few enough that the system keeps a server's files cached until the next.
-const roundsPerWarming = 7
+// roundsPerWarming is few, since some systems take files out of their page cache after a minute without a read.
+const roundsPerWarming = 3
 
 type plan struct {
 	rounds, costlyRounds int
@@ -47,6 +47,7 @@ func (p plan) measure(ctx context.Context, all []*servers.Server, workloads []lo
 			e.result.Note = e.job.Note
 			entrants, results = append(entrants, e), append(results, e.result)
 		}
+		warm(ctx, entrants) // This one may come from the disk, and so outlast its own effect.
 		for _, e := range entrants {
 			e.take(ctx, workload, p.duration/3)
 			e.result.Rounds = nil // That was to warm up.
