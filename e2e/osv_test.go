@@ -191,6 +191,10 @@ func BenchmarkAQuarterMillionAdvisories(b *testing.B) {
 		b.Errorf("the load takes %s", took)
 	}
 	reportPeak(b, r.Process, 300)
+	resident := r.Process.Memory()
+	if b.ReportMetric(resident, "MiB-afterwards"); resident >= 150 {
+		b.Errorf("the server keeps %.0f MiB after the load", resident)
+	}
 }
 
 var keptAdvisories = flag.String("osv.keep", "", "the `file` in which a benchmark leaves its advisories")

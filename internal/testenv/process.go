@@ -194,9 +194,14 @@ func (p *Process) PeakMemory(tb testing.TB) float64 {
 }
 
 // PeakMemorySoFar is PeakMemory for a process that may just have ended. It is then zero.
-func (p *Process) PeakMemorySoFar() float64 {
+func (p *Process) PeakMemorySoFar() float64 { return p.mebibytes("VmHWM") }
+
+// Memory is what is resident now, in MiB. It is zero where PeakMemorySoFar is.
+func (p *Process) Memory() float64 { return p.mebibytes("VmRSS") }
+
+func (p *Process) mebibytes(field string) float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-	match := regexp.MustCompile(`VmHWM:\s+(\d+) kB`).FindSubmatch(status)
+	match := regexp.MustCompile(field + `:\s+(\d+) kB`).FindSubmatch(status)
 	if match == nil {
 		return 0
 	}
