@@ -19,7 +19,7 @@ func Chart(ratios []Ratio) []byte {
 <text x="8" y="18" font-weight="bold">Stowage's speed over a peer's, or over its own in one process. A black mark is the target.</text>
 `, chartWidth, height)
 	for _, tick := range []float64{0.1, 1, 10, 100, 1000} {
-		svg = fmt.Appendf(svg, `<path d="M%.0f %dV%d" stroke="#ccc"/><text x="%[1].0f" y="%[4]d" text-anchor="middle" fill="#555">%g×</text>`+"\n",
+		svg = fmt.Appendf(svg, `<path d="M%.0f %dV%d" stroke="#ccc"/><text x="%.0[1]f" y="%[4]d" text-anchor="middle" fill="#555">%g×</text>`+"\n",
 			x(tick), headHeight-4, height-8, headHeight-9, tick)
 	}
 	for i, r := range ratios {

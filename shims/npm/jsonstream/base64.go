@@ -30,7 +30,7 @@ type base64Reader struct {
 }
 
 // Read goes on while whole buffers of input come without a wait. So a fast sender's bytes are
-// passed on in few parts, and a slow one's at once, even in the whole records of TLS.
+// passed on in few parts, and a slow one's as they come, even in the whole records of TLS.
 func (b *base64Reader) Read(p []byte) (n int, _ error) {
 	for began, flowing := time.Now(), false; ; {
 		copied := copy(p[n:], b.decoded)
