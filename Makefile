@@ -19,7 +19,7 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stowage/tools
 CLIENTS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stowage/clients
 BASELINE := proto/baseline.binpb
 # The commit of the last release, whose client/ this one must stay compatible with.
-RELEASED := ab83991
+RELEASED := c0a9c6d
 
 # $(call need,PACKAGE@VERSION) installs a tool unless that version is there.
 need = @stamp="$(TOOLS)/.$(notdir $(1))"; test -e "$$stamp" || { \
@@ -68,7 +68,7 @@ lint-protos:
 lint-client:
 	$(call need,$(APIDIFF))
 	@old=$$(mktemp -d) && trap 'rm -rf "$$old"' EXIT && \
-	git archive $(RELEASED) go.mod go.sum gen client | tar -x -C "$$old" && \
+	git archive $(RELEASED) go.mod go.sum gen client internal | tar -x -C "$$old" && \
 	(cd "$$old" && GOFLAGS=-trimpath "$(TOOLS)/apidiff" -w client.api ./client) && \
 	"$(TOOLS)/apidiff" -incompatible "$$old/client.api" ./client > "$$old/changes" && \
 	LC_ALL=C sort "$$old/changes" | diff client/removed.txt -
