@@ -43,7 +43,9 @@ test:
 bench: build $(if $(findstring stowage-released,$(PEERS)),bin/stowage-released)
 	go run ./bench -start "stowage,$(PEERS)" $(BENCH)
 
-bin/stowage-released: Makefile
+# It is always built, since RELEASED may be given on the command line.
+.PHONY: bin/stowage-released
+bin/stowage-released:
 	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && git archive $(RELEASED) | tar -x -C "$$source" && \
 	CGO_ENABLED=0 go build -C "$$source" -trimpath -o "$(CURDIR)/$@" ./cmd/stowage
 
